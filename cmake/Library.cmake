@@ -1,0 +1,30 @@
+# libwick, shared (wick) and static (wick_static), and the functions with which each folder adds to the build.
+add_library(wick SHARED)
+add_library(wick_static STATIC)
+add_library(Wick::wick ALIAS wick)
+set_target_properties(wick PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(wick_static PROPERTIES OUTPUT_NAME wick)
+foreach(library wick wick_static)
+  target_include_directories(${library} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${library} PRIVATE wick_dependencies)
+endforeach()
+# nodelete: threads that used the library run its clean-up when they end, which may be after a dlclose.
+target_link_options(wick PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+  LINKER:-Bsymbolic-functions LINKER:--as-needed LINKER:-z,nodelete)
+
+# wick_add_objects(NAME SOURCE...): an object library whose code goes into libwick.
+function(wick_add_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+  target_compile_options(${name} PRIVATE -fno-semantic-interposition)
+  target_link_libraries(${name} PRIVATE wick_dependencies)
+  target_sources(wick PRIVATE $<TARGET_OBJECTS:${name}>)
+  target_sources(wick_static PRIVATE $<TARGET_OBJECTS:${name}>)
+endfunction()
+
+# wick_add_program(NAME SOURCE...): a program that sees the public headers only.
+function(wick_add_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE wick m)
+endfunction()

@@ -1,0 +1,186 @@
+/* The back-end table: all that a device must provide, in terms of pointers and strides.
+ *
+ * The ops have checked shapes and dtypes, and have resolved overlap: unless a kernel says otherwise, what it writes
+ * overlaps neither itself nor what it reads. Any size, 0 included, and any strides may come. A kernel's result depends
+ * on its arguments alone, never on the thread count. One that fails raises its error through wki_fail before it has
+ * written anything. */
+#ifndef WICK_CORE_BACKEND_BACKEND_H
+#define WICK_CORE_BACKEND_BACKEND_H
+
+#include <wick/losses.h>
+
+#include "core/backend/formula_list.h"
+
+/* Strided elements. Strides count elements and are not negative. An optional array that is absent has no `sizes`. */
+typedef struct {
+    void *data;
+    const int64_t *sizes, *strides;
+    int rank;
+    wk_dtype dtype;
+    bool is_number; /* one element in host memory, whatever the device */
+} wki_array;
+
+static inline bool wki_array_present(const wki_array *array) {
+    return array->sizes != NULL;
+}
+
+enum { WKI_MAP_MAX_INPUTS = 3 };
+
+/* out = formula(in...), element by element. The inputs broadcast to out's shape and are converted to `compute`
+ * (float32, float64 or int64), and the result is converted to out's dtype. An input may be `out` itself.
+ * Conversions: to bool is "not zero"; to bfloat16 rounds to nearest even; a float becomes an integer by truncation,
+ * saturating at int64's ends, with NaN as 0; uint8 takes the low byte of that. */
+typedef struct {
+    wki_array out, in[WKI_MAP_MAX_INPUTS];
+    wk_dtype compute;
+} wki_map_job;
+
+/* A NaN wins in the last four, which get at least one element a result; the first of equals gives the position. */
+typedef enum { WKI_REDUCE_SUM, WKI_REDUCE_MIN, WKI_REDUCE_MAX, WKI_REDUCE_ARGMIN, WKI_REDUCE_ARGMAX } wki_reduce_kind;
+
+/* out [..., M, N] = alpha * a [..., M, K] b [..., K, N] + beta * addend. All have one dtype, which is not bool; a and b
+ * have out's rank, and their leading sizes of 1 broadcast. `addend` is optional, broadcasts, and may be `out` itself.
+ */
+typedef struct {
+    wki_array out, a, b, addend;
+    double alpha, beta;
+} wki_matmul_args;
+
+/* One draw: element i, in row-major order, comes from Philox with this key and the counter (a function of i, offset).
+ */
+typedef struct {
+    uint64_t seed, offset;
+} wki_draw;
+
+typedef enum {
+    WKI_RANDOM_UNIFORM,     /* [a, b), also after rounding to the dtype; a if the two are equal */
+    WKI_RANDOM_NORMAL,      /* mean a, deviation b */
+    WKI_RANDOM_EXPONENTIAL, /* rate a; never 0 */
+    WKI_RANDOM_BERNOULLI,   /* 1 with probability a; any dtype */
+    WKI_RANDOM_INTEGER      /* [low, high); any dtype */
+} wki_random_kind;
+
+typedef struct {
+    wki_random_kind kind;
+    wki_draw draw;
+    double a, b;
+    int64_t low, high;
+} wki_random_args;
+
+/* For the four batch-norm kernels. x, grad and out are [N, C, ...] of one floating-point dtype. The rest are [C]: those
+ * that a kernel fills are contiguous float64, and the others have any floating-point dtype and stride. weight and bias
+ * are optional. */
+typedef struct {
+    wki_array x, grad, out;
+    wki_array mean, invstd, weight, bias;
+    wki_array running_mean, running_var; /* optional, both or neither */
+    wki_array sum_dy, sum_dy_xmu, grad_weight;
+    wki_array count; /* optional, one float64: the values a channel that the sums cover, if not x's own */
+    double momentum, eps, negative_slope;
+} wki_batch_norm_args;
+
+/* logits and grad_logits are [N, C, M] of one floating-point dtype, and target is [N, M] of int64 or uint8. `loss`, in
+ * the logits' dtype, is [N, M] for WK_REDUCTION_NONE and one element otherwise; backward reads its gradient there. */
+typedef struct {
+    wki_array logits, target, loss, grad_logits;
+    wki_array weight; /* optional [C], of any floating-point dtype */
+    wki_array saved;  /* 2 * N * M + 1 contiguous float64, which forward fills as it likes for backward */
+    wk_reduction reduction;
+    int64_t ignore_index;
+    double label_smoothing;
+} wki_cross_entropy_args;
+
+/* One parameter's part of an optimizer step. All but `step` have one shape and one floating-point dtype. */
+typedef struct {
+    wki_array parameter, grad;
+    wki_array state[2]; /* Adam: exp_avg and exp_avg_sq. SGD: the momentum buffer, if there is momentum. */
+    int64_t *step;      /* in the device's memory: the steps taken so far, which the kernel raises by one */
+} wki_step_job;
+
+typedef struct {
+    double lr, beta1, beta2, eps, weight_decay;
+    bool decoupled; /* AdamW's decay */
+} wki_adam_args;
+
+typedef struct {
+    double lr, momentum, dampening, weight_decay;
+    bool nesterov;
+} wki_sgd_args;
+
+typedef struct wki_backend {
+    /* Memory on a multiple of 64 bytes, or NULL with an error raised. */
+    void *(*allocate)(int device_index, size_t bytes);
+    void (*release)(int device_index, void *data);
+    /* Copies between the host's memory and the device's. */
+    wk_status (*upload)(void *device_data, const void *host_data, size_t bytes);
+    wk_status (*download)(void *host_data, const void *device_data, size_t bytes);
+
+    /* Runs all jobs as one parallel pass. `parameter` is the formula's p. It needs no memory, so it cannot fail for
+     * want of any. */
+    wk_status (*map)(wki_formula formula, double parameter, const wki_map_job *jobs, size_t count);
+
+    /* out[i] = start + i * step, for a vector of any dtype, computed in float64. */
+    wk_status (*arange)(const wki_array *out, double start, double step);
+    wk_status (*random)(const wki_array *out, const wki_random_args *args);
+
+    /* `out` has in's rank, with size 1 along the dimensions whose bits are set in `dims`. Floats are summed in float64
+     * and integers in int64; a float sum is divided by `divisor`, and either is converted to out's dtype. A position is
+     * int64, row-major over the reduced dimensions. */
+    wk_status (*reduce)(wki_reduce_kind kind, const wki_array *out, const wki_array *in, unsigned dims, double divisor);
+
+    /* out[i], a contiguous float64 vector, is the p-norm of the floating-point in[i], for any p but NaN, all in one
+     * parallel pass. Nothing overflows or underflows unless the result does. An empty array gives 0, or infinity for
+     * p < 0, and a NaN element gives NaN unless p is 0. */
+    wk_status (*norms)(const wki_array *out, const wki_array *in, size_t count, double p);
+
+    /* These work along `dim`, on arrays of rank 1 or more. cumsum accumulates as reduce does, from the far end if
+     * `reverse`. topk fills int64 `indices`, whose size along dim is k, from the most extreme on, with NaN above all
+     * and ties in order. softmax_backward takes the forward result. */
+    wk_status (*cumsum)(const wki_array *out, const wki_array *in, int dim, bool reverse);
+    wk_status (*topk)(const wki_array *indices, const wki_array *in, int dim, bool largest);
+    wk_status (*softmax)(const wki_array *out, const wki_array *in, int dim, bool logarithm);
+    wk_status (*softmax_backward)(const wki_array *out, const wki_array *grad, const wki_array *result, int dim,
+                                  bool logarithm);
+
+    /* out[n][j], int64, is the first c with values[n][j] < sorted[n][c], or C. Both inputs are float64 matrices. */
+    wk_status (*search_sorted)(const wki_array *out, const wki_array *sorted, const wki_array *values);
+
+    /* Fails with WK_ERROR_INDEX, the value and its position, unless every int64 in `index` lies in [0, bound). */
+    wk_status (*check_index)(const wki_array *index, int64_t bound);
+    /* The three arrays have one rank, of 1 or more, and the index is valid. It has the shape of gather's `out` and of
+     * scatter_add's `source`, and often a stride of 0 along all but `dim`. scatter_add adds in order along dim. Neither
+     * needs memory. */
+    wk_status (*gather)(const wki_array *out, const wki_array *in, const wki_array *index, int dim);
+    wk_status (*scatter_add)(const wki_array *out, const wki_array *source, const wki_array *index, int dim);
+    /* out += in, in row-major order, for one shape and floating-point dtype. Here `out` may overlap itself. */
+    wk_status (*accumulate)(const wki_array *out, const wki_array *in);
+
+    wk_status (*matmul)(const wki_matmul_args *args);
+
+    /* x -> mean, invstd, accurate however large the mean; moves the running statistics, with the unbiased variance. An
+     * empty x has mean 0 and variance 0, and leaves the running statistics alone. */
+    wk_status (*batch_norm_stats)(const wki_batch_norm_args *args);
+    /* out = leaky_relu((x - mean) * invstd * weight + bias), with all of a float64 mean's digits; a slope of 1 is no
+     * activation. out may be x. */
+    wk_status (*batch_norm_elemt)(const wki_batch_norm_args *args);
+    /* grad, x, mean, invstd -> sum_dy, sum_dy_xmu, grad_weight. */
+    wk_status (*batch_norm_backward_reduce)(const wki_batch_norm_args *args);
+    /* out = (grad - sum_dy / count - (x - mean) * invstd^2 * sum_dy_xmu / count) * invstd * weight. */
+    wk_status (*batch_norm_backward_elemt)(const wki_batch_norm_args *args);
+
+    /* A target out of range is WK_ERROR_INDEX, with the value and its position. */
+    wk_status (*cross_entropy)(const wki_cross_entropy_args *args);
+    wk_status (*cross_entropy_backward)(const wki_cross_entropy_args *args);
+
+    /* PyTorch's update rules, over all jobs as one parallel pass. They never write a gradient and need no memory. */
+    wk_status (*adam)(const wki_adam_args *args, const wki_step_job *jobs, size_t count);
+    wk_status (*sgd)(const wki_sgd_args *args, const wki_step_job *jobs, size_t count);
+} wki_backend;
+
+/* The table for a device, or NULL with an error raised. */
+const wki_backend *wki_backend_for(wk_device device);
+
+/* The CPU's table, for the best instruction set that the machine has, or NULL with an error raised. */
+const wki_backend *wki_cpu_backend(void);
+
+#endif

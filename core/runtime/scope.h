@@ -1,0 +1,21 @@
+/* Handing objects to the innermost scope. */
+#ifndef WICK_CORE_RUNTIME_SCOPE_H
+#define WICK_CORE_RUNTIME_SCOPE_H
+
+#include <wick/scope.h>
+
+/* The scope calls `drop` on `object` when it ends. On failure it is dropped at once. Returns it, or NULL; NULL passes
+ * through. */
+void *wki_scope_own(void *object, void (*drop)(void *));
+
+/* Zeroed memory that the scope frees. */
+void *wki_scope_alloc(size_t count, size_t size);
+
+/* Gives the caller's reference to the scope (adopt), or a new one (share). Returns t, or NULL. */
+wk_tensor *wki_adopt(wk_tensor *t);
+wk_tensor *wki_share(wk_tensor *t);
+
+/* A copy of the list, which the scope owns together with a reference to each tensor. Empty on failure. */
+wk_tensors wki_share_list(wk_tensors list);
+
+#endif

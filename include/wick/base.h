@@ -1,0 +1,92 @@
+/* The small value types that every other header uses, and the library's own settings. */
+#ifndef WICK_BASE_H
+#define WICK_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define WK_VERSION_MAJOR 0
+#define WK_VERSION_MINOR 1
+#define WK_VERSION_PATCH 0
+
+#ifdef __cplusplus
+#define WK_API extern "C" __attribute__((visibility("default")))
+#else
+#define WK_API __attribute__((visibility("default")))
+#endif
+#define WK_PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
+
+typedef struct wk_tensor wk_tensor;
+
+typedef enum { WK_F32, WK_F64, WK_BF16, WK_I64, WK_U8, WK_BOOL } wk_dtype;
+
+typedef enum { WK_DEVICE_CPU = 0, WK_DEVICE_CUDA } wk_device_type;
+
+/* All zero is the CPU. Write WK_CPU or WK_CUDA(index). */
+typedef struct {
+    wk_device_type type;
+    int index;
+} wk_device;
+
+#define WK_MAX_RANK 8
+
+/* A shape, strides or a list of dimensions. It is a value, so it cannot dangle. Write WK_INTS(2, 3) or WK_NO_DIMS. */
+typedef struct {
+    int n;
+    int64_t v[WK_MAX_RANK];
+} wk_ints;
+
+/* A borrowed list: whoever keeps it copies it. WK_TENSORS(a, b) lasts to the end of the block in C, and to the end
+ * of the statement in C++. */
+typedef struct {
+    wk_tensor *const *v;
+    size_t n;
+} wk_tensors;
+
+#ifdef __cplusplus
+#include <initializer_list>
+template <typename... T> inline wk_ints wk_make_ints(T... values) {
+    return wk_ints{static_cast<int>(sizeof...(T)), {static_cast<int64_t>(values)...}};
+}
+inline wk_tensors wk_make_tensors(std::initializer_list<wk_tensor *> list) {
+    return wk_tensors{list.begin(), list.size()};
+}
+#define WK_CPU (wk_device{WK_DEVICE_CPU, 0})
+#define WK_CUDA(index) (wk_device{WK_DEVICE_CUDA, static_cast<int>(index)})
+#define WK_INTS(...) wk_make_ints(__VA_ARGS__)
+#define WK_NO_DIMS (wk_ints{0, {0}})
+#define WK_TENSORS(...) wk_make_tensors({__VA_ARGS__})
+#define WK_NO_TENSORS (wk_tensors{nullptr, 0})
+#else
+#define WK_CPU ((wk_device){WK_DEVICE_CPU, 0})
+#define WK_CUDA(index) ((wk_device){WK_DEVICE_CUDA, (index)})
+#define WK_INTS(...) ((wk_ints){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
+#define WK_NO_DIMS ((wk_ints){0, {0}})
+#define WK_TENSORS(...) \
+    ((wk_tensors){(wk_tensor *const[]){__VA_ARGS__}, sizeof((wk_tensor *[]){__VA_ARGS__}) / sizeof(wk_tensor *)})
+#define WK_NO_TENSORS ((wk_tensors){NULL, 0})
+#endif
+
+/* The version of the library that is loaded, such as "0.1.0". */
+WK_API const char *wk_library_version(void);
+
+/* "float32", "float64", "bfloat16", "int64", "uint8" or "bool"; "invalid" for anything else. */
+WK_API const char *wk_dtype_name(wk_dtype dtype);
+/* Bytes in one element; 0 for an invalid dtype. */
+WK_API size_t wk_dtype_size(wk_dtype dtype);
+WK_API bool wk_dtype_is_floating_point(wk_dtype dtype);
+
+/* How many threads the calling thread's CPU kernels may use. 0, the default, follows OpenMP's setting, which Wick
+ * never changes. Results do not depend on it. */
+WK_API void wk_set_num_threads(int count);
+WK_API int wk_get_num_threads(void);
+
+/* The kernels in use: "avx512", "avx2", "neon" or "portable". The environment variable WICK_CPU_ISA overrides the
+ * choice; if it names kernels that this machine cannot run, this returns NULL and every op fails. */
+WK_API const char *wk_cpu_isa(void);
+
+/* Optional: gives cached memory back to the system. Tensors that are still held stay valid. */
+WK_API void wk_shutdown(void);
+
+#endif

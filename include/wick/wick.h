@@ -1,0 +1,24 @@
+/* Wick: train neural networks from C. This header includes all the others. */
+#ifndef WICK_WICK_H
+#define WICK_WICK_H
+
+#include <wick/activations.h>
+#include <wick/autograd.h>
+#include <wick/base.h>
+#include <wick/batch_norm.h>
+#include <wick/elementwise.h>
+#include <wick/error.h>
+#include <wick/foreach.h>
+#include <wick/function.h>
+#include <wick/indexing.h>
+#include <wick/losses.h>
+#include <wick/matmul.h>
+#include <wick/memory.h>
+#include <wick/random.h>
+#include <wick/reductions.h>
+#include <wick/scope.h>
+#include <wick/state.h>
+#include <wick/tensor.h>
+#include <wick/views.h>
+
+#endif

@@ -1,0 +1,80 @@
+/* The main function of every suite. An argument runs only the tests whose names hold it. */
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/support/test.h"
+
+enum { MAX_TESTS = 1024, TIMEOUT_SECONDS = 600 /* only against hangs: no test is timed */ };
+
+static struct {
+    const TTest *test;
+    int runs;
+} tests[MAX_TESTS];
+static int test_count;
+
+static char root[PATH_MAX];
+static wk_scope scope;
+static size_t live_at_start;
+
+void test_register(const TTest *test, int runs) {
+    if (test_count == MAX_TESTS) {
+        abort();
+    }
+    tests[test_count].test = test;
+    tests[test_count++].runs = runs;
+}
+
+static void set_up(void) {
+    char folder[] = "test-XXXXXX";
+    ck_assert(chdir(root) == 0 && mkdtemp(folder) && chdir(folder) == 0);
+    wk_set_check_aliasing(true);
+    wk_manual_seed(0);
+    scope = wk_scope_begin();
+    live_at_start = wk_memory_stat(WK_CPU, WK_MEMORY_LIVE_BYTES);
+}
+
+static void tear_down(void) {
+    assert_ok();
+    wk_scope_end(scope, NULL);
+    assert_ok();
+    size_t live = wk_memory_stat(WK_CPU, WK_MEMORY_LIVE_BYTES);
+    ck_assert_msg(live == live_at_start, "%zu bytes leaked", live - live_at_start);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status;
+    (void)type;
+    (void)walk;
+    return remove(path);
+}
+
+int main(int argc, char **argv) {
+    const char *temporary = getenv("TMPDIR");
+    snprintf(root, sizeof root, "%s/wick-XXXXXX", temporary ? temporary : "/tmp");
+    if (!mkdtemp(root)) {
+        perror(root);
+        return EXIT_FAILURE;
+    }
+    setenv("WICK_CHECK_ALIASING", "1", 1); /* for the threads and programs that tests start */
+
+    TCase *all = tcase_create("all");
+    tcase_add_checked_fixture(all, set_up, tear_down);
+    tcase_set_timeout(all, TIMEOUT_SECONDS);
+    for (int i = 0; i < test_count; i++) {
+        if (argc < 2 || strstr(tests[i].test->name, argv[1])) {
+            tcase_add_loop_test(all, tests[i].test, 0, tests[i].runs);
+        }
+    }
+    Suite *suite = suite_create(basename(argv[0]));
+    suite_add_tcase(suite, all);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;
+    srunner_free(runner);
+    nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
