@@ -6,6 +6,7 @@
 #include <wick/autograd.h>
 #include <wick/base.h>
 #include <wick/batch_norm.h>
+#include <wick/checkpoint.h>
 #include <wick/data.h>
 #include <wick/elementwise.h>
 #include <wick/error.h>
