@@ -12,6 +12,7 @@
 #include <wick/elementwise.h>
 #include <wick/ema.h>
 #include <wick/error.h>
+#include <wick/fit.h>
 #include <wick/foreach.h>
 #include <wick/function.h>
 #include <wick/indexing.h>
@@ -19,6 +20,7 @@
 #include <wick/losses.h>
 #include <wick/matmul.h>
 #include <wick/memory.h>
+#include <wick/metrics.h>
 #include <wick/module.h>
 #include <wick/optimizer.h>
 #include <wick/random.h>

@@ -1,0 +1,42 @@
+/* Reporting on a run: a JSON Lines file and a progress bar. wk_fit uses both, and any other loop can. Each serves one
+ * thread at a time. */
+#ifndef WICK_METRICS_H
+#define WICK_METRICS_H
+
+#include <stdio.h>
+#include <wick/error.h>
+
+typedef struct {
+    const char *name;
+    double value;
+} wk_metric;
+
+typedef struct wk_metrics wk_metrics;
+
+/* Opens the file to go on after `step`. 0 empties it. For a resumed run, the lines up to `step` stay, and later ones
+ * go, a half-written one too; a file that holds anything but such lines is refused and left alone. */
+WK_API wk_metrics *wk_metrics_open(const char *path, int64_t step);
+WK_API void wk_metrics_close(wk_metrics *metrics);
+
+/* Writes {"step":12,"loss":0.53} at once, with no buffer. Steps count from 1 and never go down. Names are distinct, and
+ * a value that is not finite is written as null. */
+WK_API wk_status wk_metrics_write(wk_metrics *metrics, int64_t step, const wk_metric *values, size_t count);
+
+/* Waits until the lines are on the disk. Call it before saving the checkpoint that a resume would start from. */
+WK_API wk_status wk_metrics_sync(wk_metrics *metrics);
+
+typedef struct wk_progress wk_progress;
+
+/* Shows the way from `done` to `total` steps on `file`. On a terminal that is one line, redrawn up to ten times a
+ * second. Elsewhere it is a plain line at each tenth of the way, and at least one every half minute. */
+WK_API wk_progress *wk_progress_new(FILE *file, int64_t done, int64_t total);
+/* Leaves the bar as it last stood, and ends its line. */
+WK_API void wk_progress_free(wk_progress *progress);
+
+/* Shows `label`, which may be NULL, the count, the rate, the time left and the values. */
+WK_API wk_status wk_progress_update(wk_progress *progress, int64_t done, const char *label, const wk_metric *values,
+                                    size_t count);
+/* Prints a line that stays, above the bar. The newline is added. */
+WK_API wk_status wk_progress_print(wk_progress *progress, const char *format, ...) WK_PRINTF(2, 3);
+
+#endif
