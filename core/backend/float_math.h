@@ -1,0 +1,91 @@
+/* exp, log, tanh and erf in float32, inline and without branches, so that loops over them vectorise, which loops over
+ * the C library's do not. Each is within 2 units in the last place for every input, denormals included, and treats
+ * infinities, NaN and the sign of zero as the C library does. The coefficients are minimax fits on the ranges given. */
+#ifndef WICK_CORE_BACKEND_FLOAT_MATH_H
+#define WICK_CORE_BACKEND_FLOAT_MATH_H
+
+#include <float.h>
+#include <math.h>
+
+#include "core/backend/scalars.h"
+
+/* a * b + c, rounded once where the hardware can do that. Elsewhere fma() is a slow library call. */
+#if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define WKI_FMAF(a, b, c) fmaf(a, b, c)
+#define WKI_FMA(a, b, c) fma(a, b, c)
+#else
+#define WKI_FMAF(a, b, c) ((a) * (b) + (c))
+#define WKI_FMA(a, b, c) ((a) * (b) + (c))
+#endif
+
+/* ln 2 in two parts. The first is so short that its product with any exponent is exact. */
+#define WKI_LN2_HIGH 0.693359375F
+#define WKI_LN2_LOW (-2.12194440e-4F)
+
+/* The coefficients run from the highest power down. */
+WKI_INLINE float wki_polynomial(float x, const float *coefficients, int count) {
+    float sum = coefficients[0];
+    for (int i = 1; i < count; i++) {
+        sum = WKI_FMAF(sum, x, coefficients[i]);
+    }
+    return sum;
+}
+
+/* exp(x) = 2^n * exp(r), with n whole and |r| <= ln 2 / 2. */
+WKI_INLINE float wki_expf(float x) {
+    /* (exp(r) - 1 - r) / r^2 */
+    const float fit[] = {0.0013820786F, 0.008369248F, 0.04166828F, 0.16666517F, 0.49999994F};
+    /* Beyond these the result is 0 or infinity anyway. A NaN passes through. */
+    x = x < -104.0F ? -104.0F : x;
+    x = x > 89.0F ? 89.0F : x;
+    /* Truncating a positive number, unlike adding a large one, gives the same n in every rounding mode. */
+    float biased = WKI_FMAF(x, 1.44269504F, 254.5F);
+    int32_t exponent = (int32_t)(biased > 0 ? biased : 0);
+    float n = (float)(exponent - 254);
+    float r = WKI_FMAF(n, -WKI_LN2_LOW, WKI_FMAF(n, -WKI_LN2_HIGH, x));
+    float value = 1 + WKI_FMAF(r * r, wki_polynomial(r, fit, 5), r);
+    /* 2^n in two factors, each a normal float, so that overflow and underflow happen in one last rounding. */
+    uint32_t half = (uint32_t)exponent >> 1;
+    return value * wki_float_from_bits(half << 23) * wki_float_from_bits(((uint32_t)exponent - half) << 23);
+}
+
+/* log(x) = n * ln 2 + log(1 + f), with n whole and 1 + f between sqrt(1/2) and sqrt(2). */
+WKI_INLINE float wki_logf(float x) {
+    /* (log(1 + f) - f + f^2 / 2) / f^3 */
+    const float fit[] = {-0.07638549F, 0.12764892F, -0.13160148F, 0.14201263F,
+                         -0.16623317F, 0.2000125F,  -0.25000823F, 0.3333333F};
+    const uint32_t one = 0x3F800000U;
+    const uint32_t root_half = 0x3F3504F3U;
+    uint32_t bits = wki_float_bits(x < FLT_MIN ? x * 8388608.0F : x) + (one - root_half);
+    float n = (float)(int32_t)(bits >> 23) - (x < FLT_MIN ? 127.0F + 23.0F : 127.0F);
+    float f = wki_float_from_bits((bits & 0x007FFFFFU) + root_half) - 1;
+    float tail = WKI_FMAF(f * f, WKI_FMAF(f, wki_polynomial(f, fit, 8), -0.5F), n * WKI_LN2_LOW);
+    float value = WKI_FMAF(n, WKI_LN2_HIGH, f + tail);
+    value = x < INFINITY ? value : x;
+    value = x == 0 ? -INFINITY : value;
+    return x < 0 ? NAN : value;
+}
+
+WKI_INLINE float wki_tanhf(float x) {
+    /* (tanh(x) / x - 1) / x^2 in x^2, up to 0.625, where the other form stops cancelling. */
+    const float fit[] = {-0.005716203F, 0.020649709F, -0.053743172F, 0.13331486F, -0.33333284F};
+    float size = fabsf(x);
+    float small = WKI_FMAF(size, x * x * wki_polynomial(x * x, fit, 5), size);
+    float large = 1 - 2 / (wki_expf(2 * size) + 1);
+    return copysignf(size < 0.625F ? small : large, x);
+}
+
+WKI_INLINE float wki_erff(float x) {
+    /* erf(x) / x - 1 in x^2, up to 1. */
+    const float small_fit[] = {7.920368e-05F, -0.00080307614F, 0.005190734F, -0.026855126F,
+                               0.11283618F,   -0.3761263F,     0.12837917F};
+    /* log(1 - erf(x)) in x - 1, from 1 to 4, where erf rounds to 1. */
+    const float large_fit[] = {9.697717e-05F, -0.0015061472F, 0.009484545F, -0.041279297F,
+                               -0.8431687F,   -2.638963F,     -1.8496056F};
+    float size = fabsf(x);
+    float small = WKI_FMAF(size, wki_polynomial(x * x, small_fit, 7), size);
+    float large = 1 - wki_expf(wki_polynomial(size > 4 ? 3 : size - 1, large_fit, 7));
+    return copysignf(size < 1 ? small : large, x);
+}
+
+#endif

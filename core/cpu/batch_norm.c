@@ -1,0 +1,284 @@
+/* Batch norm's four kernels, which are two passes over x: one that sums for each channel, and one that maps.
+ *
+ * Both see x as a matrix. Where a channel's values are neighbours in memory (NCHW), a row is a sample and a channel is
+ * `plane` columns of it. Otherwise ([N, C] and channels last) a row is a point and a channel is one column. The matrix
+ * is cut into tiles by its size alone: bands of rows, times groups of channels. */
+#include <math.h>
+#include <string.h>
+
+#include "core/cpu/parallel.h"
+#include "core/cpu/stream.h"
+#include "core/runtime/allocator.h"
+
+enum {
+    CHANNEL_DIM = 1,
+    /* Planes smaller than this cost more to start on than to gather into columns. */
+    MIN_PLANE = 16,
+    /* Channels in a tile of columns: their sums and terms stay in the first-level cache. */
+    GROUP_WIDTH = 256,
+    /* The fewest rows in a band of columns: it keeps the partial sums far smaller than x. */
+    MIN_BAND_ROWS = 64,
+    /* Rows of `channels` float64 that a kernel may use for its own ends. */
+    WORK_ROWS = 8
+};
+
+typedef struct {
+    const wki_loops *loops;
+    wki_stream x, grad, out;
+    bool has_grad, has_out, is_dense;
+    int64_t channels, count; /* count is of values a channel */
+    int64_t rows, plane;     /* plane is 1 for columns */
+    int64_t band_rows, bands, group_width, groups;
+    double *work[WORK_ROWS]; /* one allocation, which starts at work[0] and ends with the partials */
+    double *partials;        /* [bands, 2, channels] */
+    const double *centers;
+    wki_channel_terms terms;
+} channel_pass;
+
+/* `grad` and `out` may be NULL. On success the caller frees pass->work[0]. */
+static wk_status begin_pass(channel_pass *pass, const wki_array *x, const wki_array *grad, const wki_array *out) {
+    pass->loops = wki_loops_for[x->dtype];
+    pass->channels = x->sizes[CHANNEL_DIM];
+    pass->count = wki_array_numel(x) / wki_max(pass->channels, 1);
+
+    wki_order order = {0};
+    wki_order_by_stride(&order, x, WKI_ALL_DIMS);
+    pass->plane = order.count > 0 && order.dims[0] > CHANNEL_DIM ? pass->count / wki_max(x->sizes[0], 1) : 1;
+    pass->plane = pass->plane < MIN_PLANE ? 1 : pass->plane;
+    unsigned plane_dims = pass->plane > 1 ? WKI_ALL_DIMS << (CHANNEL_DIM + 1) : 0;
+    order.count = 0;
+    wki_order_by_stride(&order, x, plane_dims);
+    order.dims[order.count++] = CHANNEL_DIM;
+    wki_order_by_stride(&order, x, ~plane_dims & ~(1U << CHANNEL_DIM));
+
+    pass->has_grad = grad != NULL;
+    pass->has_out = out != NULL;
+    wki_stream_open(&pass->x, x, x, &order, pass->loops);
+    wki_stream_open(&pass->grad, grad ? grad : x, x, &order, pass->loops);
+    wki_stream_open(&pass->out, out ? out : x, x, &order, pass->loops);
+    pass->is_dense = pass->x.is_dense && pass->grad.is_dense && pass->out.is_dense;
+
+    pass->rows = pass->count / pass->plane;
+    pass->group_width = pass->plane > 1 ? 1 : wki_max(1, wki_min(GROUP_WIDTH, pass->channels));
+    pass->groups = wki_divide_up(pass->channels, pass->group_width);
+    pass->band_rows = wki_max(pass->plane > 1 ? 1 : MIN_BAND_ROWS, WKI_CHUNK / (pass->group_width * pass->plane));
+    pass->bands = wki_divide_up(pass->rows, pass->band_rows);
+
+    double *memory = wki_alloc_array((size_t)(WORK_ROWS + (out ? 0 : 2 * pass->bands)), (size_t)pass->channels * 8);
+    if (!memory) {
+        return WK_ERROR_MEMORY;
+    }
+    for (int i = 0; i < WORK_ROWS; i++) {
+        pass->work[i] = memory + i * pass->channels;
+    }
+    pass->partials = memory + WORK_ROWS * pass->channels;
+    return WK_OK;
+}
+
+/* Sums or maps the part of a tile that starts at `position`. It is all in place, or fits the buffers. */
+static void run_block(const channel_pass *pass, int64_t band, int64_t channel, int64_t position, wki_grid grid) {
+    wki_buffer buffers[3];
+    int64_t span = (grid.rows - 1) * grid.pitch + grid.columns;
+    wki_channel_block block = {grid, pass->plane == 1, wki_stream_read(&pass->x, position, span, &buffers[0]),
+                               pass->has_grad ? wki_stream_read(&pass->grad, position, span, &buffers[1]) : NULL};
+    if (!pass->has_out) {
+        double *sums = pass->partials + band * 2 * pass->channels + channel;
+        pass->loops->channel_sums(sums, sums + pass->channels, &block, pass->centers + channel);
+        return;
+    }
+    int64_t offset = channel * pass->loops->size;
+    wki_channel_terms terms = {(const char *)pass->terms.center + offset, (const char *)pass->terms.scale + offset,
+                               (const char *)pass->terms.shift + offset, (const char *)pass->terms.slope + offset,
+                               pass->terms.negative_slope};
+    void *out = wki_stream_target(&pass->out, position, span, &buffers[2]);
+    pass->loops->channel_map(out, &block, &terms);
+    if (out == &buffers[2]) {
+        wki_stream_write(&pass->out, position, span, out);
+    }
+}
+
+static void run_tiles(void *context, int64_t begin, int64_t end, int part) {
+    (void)part;
+    const channel_pass *pass = context;
+    int64_t pitch = pass->channels * pass->plane;
+    for (int64_t tile = begin; tile < end; tile++) {
+        int64_t channel = tile / pass->bands * pass->group_width;
+        int64_t band = tile % pass->bands;
+        int64_t rows = wki_min(pass->band_rows, pass->rows - band * pass->band_rows);
+        int64_t columns = wki_min(pass->group_width, pass->channels - channel) * pass->plane;
+        int64_t corner = band * pass->band_rows * pitch + channel * pass->plane;
+        int64_t row_step = pass->is_dense ? rows : (columns == pitch ? wki_max(1, WKI_BLOCK / pitch) : 1);
+        int64_t column_step = pass->is_dense ? columns : WKI_BLOCK;
+        for (int64_t row = 0; row < rows; row += row_step) {
+            for (int64_t column = 0; column < columns; column += column_step) {
+                wki_grid grid = {wki_min(row_step, rows - row), wki_min(column_step, columns - column), pitch};
+                run_block(pass, band, channel, corner + row * pitch + column, grid);
+            }
+        }
+    }
+}
+
+static void run_pass(channel_pass *pass) {
+    int64_t tiles = pass->groups * pass->bands;
+    wki_parallel(tiles, wki_parts_for(tiles, (double)pass->count * (double)pass->channels), run_tiles, pass);
+}
+
+/* See wki_loops.channel_sums. */
+static void sum_channels(channel_pass *pass, double *sums, double *products, const double *centers) {
+    size_t row_bytes = (size_t)pass->channels * sizeof(double);
+    memset(pass->partials, 0, (size_t)pass->bands * 2 * row_bytes);
+    pass->centers = centers;
+    run_pass(pass);
+    for (int64_t c = 0; c < pass->channels; c++) {
+        sums[c] = products[c] = 0;
+    }
+    for (int64_t band = 0; band < pass->bands; band++) {
+        const double *partial = pass->partials + band * 2 * pass->channels;
+        for (int64_t c = 0; c < pass->channels; c++) {
+            sums[c] += partial[c];
+            products[c] += partial[pass->channels + c];
+        }
+    }
+}
+
+/* A [C] array as float64, in `values`; an absent one is all `fallback`. */
+static double *load_channels(const channel_pass *pass, const wki_array *array, double fallback, double *values) {
+    if (wki_array_present(array)) {
+        wki_array_load(array, WK_F64, values);
+    } else {
+        wki_loops_for[WK_F64]->load(values, &fallback, WK_F64, 0, pass->channels);
+    }
+    return values;
+}
+
+static void move_running_average(const channel_pass *pass, const wki_array *running, const double *values, double scale,
+                                 double momentum) {
+    double *average = load_channels(pass, running, 0, pass->work[WORK_ROWS - 1]);
+    for (int64_t c = 0; c < pass->channels; c++) {
+        average[c] = (1 - momentum) * average[c] + momentum * scale * values[c];
+    }
+    wki_array_store(running, WK_F64, average);
+}
+
+/* Sums of x and x^2 would cancel where the mean is far larger than the spread, so deviations from a first guess are
+ * summed: the channel's first value. That is at most sqrt(count) deviations out, which costs a narrower dtype none of
+ * its digits. float64 takes a second pass, from the mean itself. */
+static void find_mean_and_variance(channel_pass *pass, const wki_array *x, double *mean, double *variance) {
+    double *sums = pass->work[1];
+    double share = 1 / (double)pass->count;
+    wki_loops_for[WK_F64]->load(mean, x->data, x->dtype, x->strides[CHANNEL_DIM], pass->channels);
+    for (int round = 0; round < (x->dtype == WK_F64 ? 2 : 1); round++) {
+        for (int64_t c = 0; c < pass->channels; c++) {
+            mean[c] = fabs(mean[c]) < INFINITY ? mean[c] : 0;
+        }
+        sum_channels(pass, sums, variance, mean);
+        for (int64_t c = 0; c < pass->channels; c++) {
+            double correction = sums[c] * share;
+            double spread = variance[c] * share - correction * correction;
+            mean[c] += correction;
+            variance[c] = spread < 0 ? 0 : spread;
+        }
+    }
+}
+
+wk_status wki_cpu_batch_norm_stats(const wki_batch_norm_args *args) {
+    channel_pass pass;
+    if (begin_pass(&pass, &args->x, NULL, NULL) != WK_OK) {
+        return WK_ERROR_MEMORY;
+    }
+    double *mean = args->mean.data;
+    double *invstd = args->invstd.data;
+    double *variance = pass.work[0];
+    if (pass.count > 0) {
+        find_mean_and_variance(&pass, &args->x, mean, variance);
+    } else {
+        for (int64_t c = 0; c < pass.channels; c++) {
+            mean[c] = variance[c] = 0;
+        }
+    }
+    for (int64_t c = 0; c < pass.channels; c++) {
+        invstd[c] = 1 / sqrt(variance[c] + args->eps);
+    }
+    if (pass.count > 0 && wki_array_present(&args->running_mean)) {
+        double unbiased = (double)pass.count / (double)(pass.count - 1);
+        move_running_average(&pass, &args->running_mean, mean, 1, args->momentum);
+        move_running_average(&pass, &args->running_var, variance, unbiased, args->momentum);
+    }
+    wki_free(pass.work[0]);
+    return WK_OK;
+}
+
+wk_status wki_cpu_batch_norm_backward_reduce(const wki_batch_norm_args *args) {
+    channel_pass pass;
+    if (begin_pass(&pass, &args->x, &args->grad, NULL) != WK_OK) {
+        return WK_ERROR_MEMORY;
+    }
+    double *sum_dy_xmu = args->sum_dy_xmu.data;
+    sum_channels(&pass, args->sum_dy.data, sum_dy_xmu, load_channels(&pass, &args->mean, 0, pass.work[0]));
+    const double *invstd = load_channels(&pass, &args->invstd, 0, pass.work[1]);
+    for (int64_t c = 0; c < pass.channels; c++) {
+        ((double *)args->grad_weight.data)[c] = sum_dy_xmu[c] * invstd[c];
+    }
+    wki_free(pass.work[0]);
+    return WK_OK;
+}
+
+/* The rows of `work` in the two kernels that map. The terms, in the compute type, take the second half. */
+enum { MEAN, SCALE, SHIFT, SLOPE, TERMS };
+
+/* Maps with the float64 terms in `work`. The center is the mean rounded to the compute type, which x - center cancels
+ * exactly. What the rounding left over goes into the shift, by way of `factor`, which multiplies x - mean. */
+static void map_channels(channel_pass *pass, const double *factor, double negative_slope) {
+    double *const *work = pass->work;
+    for (int64_t c = 0; c < pass->channels && pass->loops->dtype == WK_F32; c++) {
+        double left_over = work[MEAN][c] - (float)work[MEAN][c];
+        work[SHIFT][c] -= fabs(left_over) > 0 ? left_over * factor[c] : 0;
+    }
+    for (int i = 0; i < (pass->has_grad ? TERMS : SLOPE); i++) {
+        pass->loops->load(work[TERMS + i], work[i], WK_F64, 1, pass->channels);
+    }
+    pass->terms = (wki_channel_terms){work[TERMS + MEAN], work[TERMS + SCALE], work[TERMS + SHIFT], work[TERMS + SLOPE],
+                                      negative_slope};
+    run_pass(pass);
+}
+
+/* Loads the mean and the scale, invstd * weight, and returns invstd. */
+static const double *load_normalisation(const channel_pass *pass, const wki_batch_norm_args *args) {
+    load_channels(pass, &args->mean, 0, pass->work[MEAN]);
+    const double *invstd = load_channels(pass, &args->invstd, 0, pass->work[TERMS]);
+    double *scale = load_channels(pass, &args->weight, 1, pass->work[SCALE]);
+    for (int64_t c = 0; c < pass->channels; c++) {
+        scale[c] *= invstd[c];
+    }
+    return invstd;
+}
+
+wk_status wki_cpu_batch_norm_elemt(const wki_batch_norm_args *args) {
+    channel_pass pass;
+    if (begin_pass(&pass, &args->x, NULL, &args->out) != WK_OK) {
+        return WK_ERROR_MEMORY;
+    }
+    load_normalisation(&pass, args);
+    load_channels(&pass, &args->bias, 0, pass.work[SHIFT]);
+    map_channels(&pass, pass.work[SCALE], args->negative_slope);
+    wki_free(pass.work[0]);
+    return WK_OK;
+}
+
+wk_status wki_cpu_batch_norm_backward_elemt(const wki_batch_norm_args *args) {
+    channel_pass pass;
+    if (begin_pass(&pass, &args->x, &args->grad, &args->out) != WK_OK) {
+        return WK_ERROR_MEMORY;
+    }
+    double share = 1 / (wki_array_present(&args->count) ? *(const double *)args->count.data : (double)pass.count);
+    const double *invstd = load_normalisation(&pass, args);
+    double *shift = load_channels(&pass, &args->sum_dy, 0, pass.work[SHIFT]);
+    double *slope = load_channels(&pass, &args->sum_dy_xmu, 0, pass.work[SLOPE]);
+    for (int64_t c = 0; c < pass.channels; c++) {
+        shift[c] *= -share;
+        slope[c] = -slope[c] * share * invstd[c] * invstd[c];
+    }
+    map_channels(&pass, slope, 1);
+    wki_free(pass.work[0]);
+    return WK_OK;
+}

@@ -1,0 +1,147 @@
+/* Kernels that read or write where an index says. */
+#include <inttypes.h>
+
+#include "core/backend/scalars.h"
+#include "core/cpu/parallel.h"
+#include "core/cpu/stream.h"
+#include "core/runtime/error.h"
+
+wk_status wki_cpu_check_index(const wki_array *index, int64_t bound) {
+    wki_stream stream;
+    wki_stream_open_row_major(&stream, index, wki_loops_for[WK_I64]);
+    wki_buffer buffer;
+    for (int64_t first = 0, length = wki_array_numel(index); first < length; first += WKI_BLOCK) {
+        int64_t count = wki_min(WKI_BLOCK, length - first);
+        const int64_t *values = wki_stream_read(&stream, first, count, &buffer);
+        for (int64_t i = 0; i < count; i++) {
+            if (values[i] < 0 || values[i] >= bound) {
+                return wki_fail(WK_ERROR_INDEX,
+                                "index %" PRId64 " at position %" PRId64 " is out of range for size %" PRId64,
+                                values[i], first + i, bound);
+            }
+        }
+    }
+    return WK_OK;
+}
+
+/* Each element of `plain` pairs with the element of `table` at the same place, but for the index along one dimension.
+ * The table's stream stays at 0 along that one. */
+typedef struct {
+    wki_stream plain, table, index;
+    int64_t dim_stride; /* the table's */
+    bool scatters;      /* table += plain, rather than plain = table */
+} indexed_pass;
+
+WKI_INLINE void add_element(wk_dtype dtype, void *to, const void *from) {
+    switch (dtype) {
+    case WK_F32:
+        *(float *)to += *(const float *)from;
+        break;
+    case WK_F64:
+        *(double *)to += *(const double *)from;
+        break;
+    case WK_BF16:
+        *(uint16_t *)to = wki_float_to_bfloat16(wki_bfloat16_to_float(*(uint16_t *)to) +
+                                                wki_bfloat16_to_float(*(const uint16_t *)from));
+        break;
+    case WK_I64:
+        *(uint64_t *)to += *(const uint64_t *)from;
+        break;
+    case WK_U8:
+        *(uint8_t *)to += *(const uint8_t *)from;
+        break;
+    default:
+        *(uint8_t *)to |= *(const uint8_t *)from;
+    }
+}
+
+/* Each call has a constant dtype, so it becomes loops of its own. */
+WKI_INLINE void move_run(wk_dtype dtype, const indexed_pass *pass, char *plain, char *table, const int64_t *index,
+                         int64_t count) {
+    const int64_t size = dtype == WK_F32 ? 4 : (dtype == WK_BF16 ? 2 : (dtype == WK_U8 || dtype == WK_BOOL ? 1 : 8));
+    const int64_t plain_step = pass->plain.strides[0] * size;
+    const int64_t table_step = pass->table.strides[0] * size;
+    const int64_t index_step = pass->index.strides[0];
+    const int64_t dim_step = pass->dim_stride * size;
+    const bool scatters = pass->scatters;
+    if (index_step == 0 && plain_step == size && table_step == size) {
+        char *row = table + *index * dim_step;
+        if (!scatters) {
+            memcpy(plain, row, (size_t)(count * size));
+        }
+        for (int64_t i = 0; i < count && scatters; i++) {
+            add_element(dtype, row + i * size, plain + i * size);
+        }
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        char *chosen = table + i * table_step + index[i * index_step] * dim_step;
+        if (scatters) {
+            add_element(dtype, chosen, plain + i * plain_step);
+        } else {
+            memcpy(plain + i * plain_step, chosen, (size_t)size);
+        }
+    }
+}
+
+#define MOVE_CASE(DTYPE) \
+    case DTYPE: \
+        move_run(DTYPE, pass, plain, table, index, count); \
+        break;
+
+static void move_range(void *context, size_t job, int64_t begin, int64_t end) {
+    (void)job;
+    const indexed_pass *pass = context;
+    for (int64_t position = begin, count = 0; position < end; position += count) {
+        int64_t runs[3];
+        char *plain = wki_stream_locate(&pass->plain, position, &runs[0]);
+        char *table = wki_stream_locate(&pass->table, position, &runs[1]);
+        const int64_t *index = (const int64_t *)wki_stream_locate(&pass->index, position, &runs[2]);
+        count = wki_min(wki_min(runs[0], runs[1]), wki_min(runs[2], end - position));
+        switch (pass->plain.dtype) { WKI_EACH_DTYPE(MOVE_CASE) }
+    }
+}
+
+/* A `dim` of -1 is none. */
+static void open_pass(indexed_pass *pass, const wki_array *plain, const wki_array *table, const wki_array *index,
+                      int dim, const wki_order *order) {
+    int64_t strides[WK_MAX_RANK];
+    for (int d = 0; d < table->rank; d++) {
+        strides[d] = d == dim ? 0 : table->strides[d];
+    }
+    wki_array first_slice = *table;
+    first_slice.strides = strides;
+    pass->dim_stride = dim < 0 ? 0 : table->strides[dim];
+    const wki_loops *loops = wki_loops_for[plain->dtype];
+    wki_stream_open(&pass->plain, plain, plain, order, loops);
+    wki_stream_open(&pass->table, &first_slice, plain, order, loops);
+    wki_stream_open(&pass->index, index, plain, order, wki_loops_for[WK_I64]);
+}
+
+wk_status wki_cpu_gather(const wki_array *out, const wki_array *in, const wki_array *index, int dim) {
+    wki_order order = {0};
+    wki_order_by_stride(&order, out, WKI_ALL_DIMS);
+    indexed_pass pass = {.scatters = false};
+    open_pass(&pass, out, in, index, dim, &order);
+    wki_parallel_jobs(&(wki_job_list){out, sizeof *out, 1, 1, WKI_BLOCK}, move_range, &pass);
+    return WK_OK;
+}
+
+/* Several elements may go to one place, so one thread adds them all, in row-major order. */
+static wk_status scatter(const wki_array *out, const wki_array *source, const wki_array *index, int dim) {
+    wki_order order = {0};
+    wki_order_row_major(&order, source, WKI_ALL_DIMS);
+    indexed_pass pass = {.scatters = true};
+    open_pass(&pass, source, out, index, dim, &order);
+    move_range(&pass, 0, 0, wki_array_numel(source));
+    return WK_OK;
+}
+
+wk_status wki_cpu_scatter_add(const wki_array *out, const wki_array *source, const wki_array *index, int dim) {
+    return scatter(out, source, index, dim);
+}
+
+wk_status wki_cpu_accumulate(const wki_array *out, const wki_array *in) {
+    int64_t zero = 0;
+    return scatter(out, in, &(wki_array){.data = &zero, .sizes = &zero, .strides = &zero, .dtype = WK_I64}, -1);
+}

@@ -1,0 +1,121 @@
+/* The vector loops: all the arithmetic of the CPU back end, on contiguous values of one compute type and on one thread.
+ * loops/ holds their one source, which is compiled for each instruction set and compute type. The kernels in this
+ * folder deal with strides, dtypes, chunks and threads, and know neither.
+ *
+ * A `void *` here points to values of the table's type. A wide value is float64 for a real type, and else int64. */
+#ifndef WICK_CORE_CPU_LOOPS_H
+#define WICK_CORE_CPU_LOOPS_H
+
+#include "core/backend/backend.h"
+
+typedef union {
+    double real;
+    int64_t integer;
+} wki_wide;
+
+/* Rows of contiguous values, `pitch` values apart. */
+typedef struct {
+    int64_t rows, columns, pitch;
+} wki_grid;
+
+typedef struct {
+    void *data;
+    int64_t row_stride, column_stride;
+} wki_matrix;
+
+/* out [m, n] = alpha * a [m, k] b [k, n] + beta * addend, with no size 0. The rows of `out` and `addend` are
+ * contiguous. An absent addend has no data. */
+typedef struct {
+    wki_matrix out, a, b, addend;
+    int64_t m, n, k;
+    double alpha, beta;
+} wki_gemm;
+
+/* Batch norm's loops see a grid in which either each column is a channel, or all belongs to one channel. Their
+ * per-channel arguments start at the grid's first channel. */
+typedef struct {
+    wki_grid grid;
+    bool by_column;
+    const void *x, *grad;
+} wki_channel_block;
+
+/* Without grad, out = leaky_relu((x - center) * scale + shift).
+ * With it,      out = (grad + (x - center) * slope + shift) * scale. */
+typedef struct {
+    const void *center, *scale, *shift, *slope;
+    double negative_slope;
+} wki_channel_terms;
+
+/* What an Adam step needs, worked out in float64 for one step count. */
+typedef struct {
+    double parameter_scale; /* 1 - lr * decay, for AdamW */
+    double grad_decay;      /* the decay, for Adam */
+    double beta1, beta2, eps;
+    double step_size;       /* lr / (1 - beta1^step) */
+    double root_correction; /* 1 / sqrt(1 - beta2^step) */
+} wki_adam_terms;
+
+/* The softmax of x is exp(x - max) / sum. */
+typedef struct {
+    double max, log_sum;
+} wki_softmax_terms;
+
+/* `out` may be one of the inputs. */
+typedef void wki_map_loop(void *out, const void *const *in, double parameter, int64_t count);
+
+typedef struct {
+    wk_dtype dtype;
+    int64_t size; /* of a value, in bytes */
+
+    /* Convert from and to elements of any dtype and stride. */
+    void (*load)(void *values, const void *elements, wk_dtype dtype, int64_t stride, int64_t count);
+    void (*store)(void *elements, wk_dtype dtype, int64_t stride, const void *values, int64_t count);
+
+    wki_map_loop *map[WKI_FORMULA_COUNT];
+
+    /* These fold more values into running results: a run into one, or each column into its own. `first` is the position
+     * of the first value or row, and 0 starts afresh. Only the ARG kinds make use of positions. */
+    void (*reduce_run)(wki_reduce_kind kind, wki_wide *result, int64_t *position, const void *x, int64_t count,
+                       int64_t first);
+    void (*reduce_columns)(wki_reduce_kind kind, wki_wide *results, int64_t *positions, const void *x, wki_grid grid,
+                           int64_t first);
+
+    /* An element's value does not depend on where in `out` it lies, so a product can be cut up in any way, though most
+     * cheaply along the tiles. `scratch` has gemm_scratch(gemm) bytes, which is no less than any part needs. */
+    void (*gemm)(const wki_gemm *gemm, void *scratch);
+    size_t (*gemm_scratch)(const wki_gemm *gemm);
+    /* The same for m = 1, where `a` is contiguous and so are the rows or the columns of `b`. */
+    void (*gemv)(const wki_gemm *gemm);
+    int64_t tile_rows, tile_columns;
+
+    /* The rest are for the real types only. */
+
+    /* The sum of |x| for p = 1 or of x^2 for p = 2, and the number of values that are not zero for p = 0. */
+    double (*power_sum)(const void *x, int64_t count, int p);
+
+    /* With d = x - center: adds grad to `sums` and grad * d to `products`. Without grad, d stands in for it. */
+    void (*channel_sums)(double *sums, double *products, const wki_channel_block *block, const double *centers);
+    void (*channel_map)(void *out, const wki_channel_block *block, const wki_channel_terms *terms);
+
+    wki_softmax_terms (*softmax_terms)(const void *x, int64_t count);
+    /* out = softmax(x) * scale */
+    void (*scaled_softmax)(void *out, const void *x, int64_t count, wki_softmax_terms terms, double scale);
+    void (*softmax)(void *out, const void *x, int64_t count, bool logarithm);
+    void (*softmax_backward)(void *out, const void *grad, const void *result, int64_t count, bool logarithm);
+
+    void (*adam)(void *parameter, const void *grad, void *exp_avg, void *exp_avg_sq, int64_t count,
+                 const wki_adam_terms *terms);
+    /* The first step does not read `velocity`, and without momentum it is NULL. */
+    void (*sgd)(void *parameter, const void *grad, void *velocity, int64_t count, const wki_sgd_args *args, bool first);
+} wki_loops;
+
+/* The chosen instruction set's loops for the type that each dtype computes in: float32 for bfloat16, and int64 for
+ * uint8 and bool. wki_cpu_backend fills it in. */
+extern const wki_loops *wki_loops_for[WK_BOOL + 1];
+
+/* The loops in which a dtype is summed. */
+static inline const wki_loops *wki_wide_loops_for(wk_dtype dtype) {
+    return wki_loops_for[wki_loops_for[dtype]->dtype == WK_I64 ? WK_I64 : WK_F64];
+}
+
+#endif

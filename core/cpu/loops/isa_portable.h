@@ -1,0 +1,29 @@
+/* Portable C: 16-byte vectors, which the compiler maps to whatever the baseline processor has. */
+#ifndef WICK_CORE_CPU_LOOPS_ISA_PORTABLE_H
+#define WICK_CORE_CPU_LOOPS_ISA_PORTABLE_H
+
+#include "core/backend/formulas.h"
+
+typedef wki_wrapping vector __attribute__((vector_size(16)));
+enum { LANES = sizeof(vector) / sizeof(wki_value) };
+
+/* The matrix product's tile: 12 sums, 2 vectors of b, 1 of a and 1 product fill 16 registers. */
+enum { TILE_ROWS = 6, TILE_VECTORS = 2 };
+
+WKI_INLINE vector vector_multiply_add(vector a, vector b, vector c) {
+    return a * b + c;
+}
+
+/* Turns LANES rows of STRIP values into STRIP vectors. */
+enum { STRIP = 2 };
+WKI_INLINE void vector_transpose(vector columns[STRIP], const wki_value *rows, int64_t pitch) {
+    for (int column = 0; column < STRIP; column++) {
+        vector values = {0};
+        for (int row = 0; row < LANES; row++) {
+            values[row] = (wki_wrapping)rows[row * pitch + column];
+        }
+        columns[column] = values;
+    }
+}
+
+#endif

@@ -1,0 +1,40 @@
+/* The table of loops for one instruction set and compute type, which the build names. */
+#include "core/cpu/loops/elementwise.h"
+#include "core/cpu/loops/gemv.h"
+#include "core/cpu/loops/reductions.h"
+#if WKI_COMPUTE_IS_REAL
+#include "core/cpu/loops/channels.h"
+#include "core/cpu/loops/softmax.h"
+#include "core/cpu/loops/updates.h"
+#endif
+
+#define MAP_ENTRY(NAME, function, inputs) .map[WKI_FORMULA_##NAME] = map_##function,
+
+/* clang-format off */
+const wki_loops WKI_LOOPS = {
+    .dtype = _Generic((wki_value)0, float: WK_F32, double: WK_F64, int64_t: WK_I64),
+    .size = sizeof(wki_value),
+    .load = load,
+    .store = store,
+    WKI_NUMERIC_FORMULAS(MAP_ENTRY)
+    .reduce_run = reduce_run,
+    .reduce_columns = reduce_columns,
+    .gemm = gemm,
+    .gemm_scratch = gemm_scratch,
+    .gemv = gemv,
+    .tile_rows = TILE_ROWS,
+    .tile_columns = TILE_COLUMNS,
+#if WKI_COMPUTE_IS_REAL
+    WKI_REAL_FORMULAS(MAP_ENTRY)
+    .power_sum = power_sum,
+    .channel_sums = channel_sums,
+    .channel_map = channel_map,
+    .softmax_terms = softmax_terms,
+    .scaled_softmax = scaled_softmax,
+    .softmax = softmax,
+    .softmax_backward = softmax_backward,
+    .adam = adam,
+    .sgd = sgd,
+#endif
+};
+/* clang-format on */

@@ -1,0 +1,219 @@
+/* The matrix product's kernel: brings the operands into a form that the loops take, and shares out batches and parts of
+ * the result. No sum is ever split between threads. */
+#include "core/cpu/parallel.h"
+#include "core/cpu/stream.h"
+#include "core/runtime/allocator.h"
+
+enum { OUT, A, B, ADDEND, OPERANDS };
+
+/* Multiply-adds a cycle, roughly. A product with a vector waits for memory. */
+enum { GEMM_RATE = 12, GEMV_RATE = 4 };
+
+typedef struct {
+    const wki_loops *loops;
+    wki_gemm gemm;                /* of the first batch */
+    wki_stream batches[OPERANDS]; /* over the leading dimensions: where each matrix starts */
+    int64_t batch_count;
+    bool is_gemv;
+    /* Each result is cut into a grid of pieces of this size. */
+    int64_t piece_rows, piece_columns, row_pieces, column_pieces;
+    char *scratch;
+    size_t scratch_per_part;
+} product;
+
+/* The last two dimensions. The stride of a dimension that broadcasts is 0. */
+static wki_matrix matrix_of(const wki_array *array) {
+    int64_t strides[2] = {0, 0};
+    for (int i = 0; i < 2 && wki_array_present(array); i++) {
+        int d = array->rank - 2 + i;
+        strides[i] = d < 0 || array->sizes[d] == 1 ? 0 : array->strides[d];
+    }
+    return (wki_matrix){wki_array_present(array) ? array->data : NULL, strides[0], strides[1]};
+}
+
+static wki_matrix transposed(wki_matrix matrix) {
+    return (wki_matrix){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+static bool has_contiguous_rows(wki_matrix matrix, int64_t columns) {
+    return matrix.column_stride == 1 || columns == 1;
+}
+
+/* The product as the loops will see it. A result whose columns are contiguous, or that is one column, is computed as
+ * its transpose, b' a'. */
+static wki_gemm orient(const wki_array arrays[OPERANDS], bool *swapped) {
+    int rank = arrays[OUT].rank;
+    wki_gemm g = {matrix_of(&arrays[OUT]),
+                  matrix_of(&arrays[A]),
+                  matrix_of(&arrays[B]),
+                  matrix_of(&arrays[ADDEND]),
+                  arrays[OUT].sizes[rank - 2],
+                  arrays[OUT].sizes[rank - 1],
+                  arrays[A].sizes[rank - 1],
+                  1,
+                  0};
+    *swapped = g.out.row_stride == 1 && g.out.column_stride != 1;
+    if (!*swapped) {
+        return g;
+    }
+    return (wki_gemm){transposed(g.out), transposed(g.b), transposed(g.a), transposed(g.addend), g.n, g.m, g.k, 1, 0};
+}
+
+static void *matrix_part(const product *p, int operand, wki_matrix matrix, int64_t batch, int64_t row, int64_t column) {
+    int64_t run;
+    char *start = batch == 0 ? matrix.data : wki_stream_locate(&p->batches[operand], batch, &run);
+    return start + (row * matrix.row_stride + column * matrix.column_stride) * p->loops->size;
+}
+
+static void multiply_pieces(void *context, int64_t begin, int64_t end, int part) {
+    const product *p = context;
+    for (int64_t piece = begin; piece < end; piece++) {
+        int64_t column = piece % p->column_pieces * p->piece_columns;
+        int64_t row = piece / p->column_pieces % p->row_pieces * p->piece_rows;
+        int64_t batch = piece / p->column_pieces / p->row_pieces;
+        wki_gemm g = p->gemm;
+        g.m = wki_min(p->piece_rows, g.m - row);
+        g.n = wki_min(p->piece_columns, g.n - column);
+        g.out.data = matrix_part(p, OUT, g.out, batch, row, column);
+        g.a.data = matrix_part(p, A, g.a, batch, row, 0);
+        g.b.data = matrix_part(p, B, g.b, batch, 0, column);
+        g.addend.data = g.addend.data ? matrix_part(p, ADDEND, g.addend, batch, row, column) : NULL;
+        if (p->is_gemv) {
+            p->loops->gemv(&g);
+        } else {
+            p->loops->gemm(&g, p->scratch + (size_t)part * p->scratch_per_part);
+        }
+    }
+}
+
+/* Cuts each result into about `pieces` pieces. A piece reads its rows of a and its columns of b, so the squarest grid
+ * reads least. */
+static void cut_result(product *p, int64_t pieces) {
+    const wki_gemm *g = &p->gemm;
+    p->piece_rows = g->m;
+    p->piece_columns = g->n;
+    p->row_pieces = p->column_pieces = 1;
+    int64_t least_cost = INT64_MAX;
+    for (int64_t across = pieces; across > 0 && pieces > 1; across--) {
+        int64_t rows = wki_min(g->m, wki_round_up(wki_divide_up(g->m, pieces / across), p->loops->tile_rows));
+        int64_t columns = wki_min(g->n, wki_round_up(wki_divide_up(g->n, across), p->loops->tile_columns));
+        int64_t cost = rows * columns + GEMM_RATE * (rows + columns);
+        if (cost < least_cost) {
+            least_cost = cost;
+            p->piece_rows = rows;
+            p->piece_columns = columns;
+            p->row_pieces = wki_divide_up(g->m, rows);
+            p->column_pieces = wki_divide_up(g->n, columns);
+        }
+    }
+}
+
+static void copy_array(const wki_array *to, const wki_array *from, wk_dtype compute) {
+    wki_cpu_map(WKI_FORMULA_COPY, 0, &(wki_map_job){.out = *to, .in = {*from}, .compute = compute}, 1);
+}
+
+/* For arrays of the loops' own type, with no size 0, and a result that has contiguous rows or columns. */
+static wk_status multiply(wki_array arrays[OPERANDS], double alpha, double beta) {
+    product p;
+    bool swapped;
+    p.loops = wki_loops_for[arrays[OUT].dtype];
+    p.gemm = orient(arrays, &swapped);
+    wki_gemm *g = &p.gemm;
+    g->alpha = alpha;
+    g->beta = beta;
+    p.is_gemv = g->m == 1 && g->a.column_stride == 1 && (g->b.row_stride == 1 || g->b.column_stride == 1);
+    p.batch_count = wki_array_numel(&arrays[OUT]) / (g->m * g->n);
+
+    double work = (double)wki_array_numel(&arrays[OUT]) * (double)g->k;
+    int parts = wki_parts_for(INT64_MAX, work / (p.is_gemv ? GEMV_RATE : GEMM_RATE));
+    /* Whole matrices are the cheapest pieces, unless they are too few to share evenly. */
+    bool batches_suffice = p.batch_count % parts == 0 || p.batch_count >= 8 * (int64_t)parts;
+    cut_result(&p, batches_suffice ? 1 : parts);
+    int64_t pieces = p.batch_count * p.row_pieces * p.column_pieces;
+    parts = (int)wki_min(parts, pieces);
+
+    p.scratch_per_part = p.is_gemv ? 0 : (size_t)wki_round_up((int64_t)p.loops->gemm_scratch(g), WKI_ALIGNMENT);
+    p.scratch = wki_alloc_array((size_t)parts, p.scratch_per_part);
+    if (!p.scratch) {
+        return WK_ERROR_MEMORY;
+    }
+    if (g->addend.data && !has_contiguous_rows(g->addend, g->n)) {
+        copy_array(&arrays[OUT], &arrays[ADDEND], p.loops->dtype);
+        arrays[ADDEND] = arrays[OUT];
+        g->addend = g->out;
+    }
+    if (p.batch_count > 1) {
+        wki_order order = {0};
+        wki_order_row_major(&order, &arrays[OUT], (1U << (arrays[OUT].rank - 2)) - 1);
+        for (int i = 0; i < (g->addend.data ? OPERANDS : ADDEND); i++) {
+            int source = swapped && (i == A || i == B) ? A + B - i : i;
+            wki_stream_open(&p.batches[i], &arrays[source], &arrays[OUT], &order, p.loops);
+        }
+    }
+    wki_parallel(pieces, parts, multiply_pieces, &p);
+    wki_free(p.scratch);
+    return WK_OK;
+}
+
+/* Turns `array` into an uninitialised contiguous one of its shape. Returns the memory, or NULL. */
+static void *replace_with_temporary(wki_array *array, int64_t strides[WK_MAX_RANK], const wki_loops *loops) {
+    int64_t count = 1;
+    for (int d = array->rank - 1; d >= 0; d--) {
+        strides[d] = count;
+        count *= array->sizes[d];
+    }
+    array->strides = strides;
+    array->dtype = loops->dtype;
+    array->data = wki_alloc_array((size_t)count, (size_t)loops->size);
+    return array->data;
+}
+
+/* With an inner size of 0, out = beta * addend. */
+static wk_status scale_addend(const wki_array arrays[OPERANDS], double beta, wk_dtype compute) {
+    bool has_addend = wki_array_present(&arrays[ADDEND]);
+    double factor = has_addend ? beta : 0;
+    const int64_t none = 0;
+    wki_array number = {.data = &factor, .sizes = &none, .strides = &none, .dtype = WK_F64};
+    wki_map_job job = {arrays[OUT], {has_addend ? arrays[ADDEND] : number, number}, compute};
+    return wki_cpu_map(WKI_FORMULA_MUL, 0, &job, 1);
+}
+
+wk_status wki_cpu_matmul(const wki_matmul_args *args) {
+    const wki_loops *loops = wki_loops_for[args->out.dtype];
+    const wki_array given[OPERANDS] = {args->out, args->a, args->b, args->beta != 0 ? args->addend : (wki_array){0}};
+    int rank = args->out.rank;
+    if (wki_array_numel(&args->out) == 0) {
+        return WK_OK;
+    }
+    if (args->a.sizes[rank - 1] == 0) {
+        return scale_addend(given, args->beta, loops->dtype);
+    }
+
+    /* Narrow dtypes, and a result with no contiguous dimension, go through temporaries. */
+    wki_matrix out = matrix_of(&args->out);
+    bool out_is_usable = has_contiguous_rows(out, args->out.sizes[rank - 1]) || out.row_stride == 1;
+    wki_array arrays[OPERANDS];
+    int64_t strides[OPERANDS][WK_MAX_RANK];
+    void *temporaries[OPERANDS] = {NULL};
+    wk_status status = WK_OK;
+    for (int i = 0; i < OPERANDS && status == WK_OK; i++) {
+        arrays[i] = given[i];
+        if (wki_array_present(&given[i]) && (given[i].dtype != loops->dtype || (i == OUT && !out_is_usable))) {
+            temporaries[i] = replace_with_temporary(&arrays[i], strides[i], loops);
+            status = temporaries[i] ? WK_OK : WK_ERROR_MEMORY;
+        }
+        if (temporaries[i] && i != OUT) {
+            copy_array(&arrays[i], &given[i], loops->dtype);
+        }
+    }
+    if (status == WK_OK) {
+        status = multiply(arrays, args->alpha, args->beta);
+    }
+    if (status == WK_OK && temporaries[OUT]) {
+        copy_array(&args->out, &arrays[OUT], loops->dtype);
+    }
+    for (int i = 0; i < OPERANDS; i++) {
+        wki_free(temporaries[i]);
+    }
+    return status;
+}
