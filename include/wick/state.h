@@ -69,7 +69,8 @@ typedef struct wk_load_options {
      * weights into a bare module's state, and "" and "model/" do the reverse. */
     const char *prefix, *rename;
     /* Skips missing, unexpected and misshapen entries instead of failing. Each is then passed to `on_skip`, unless it
-     * is NULL, under the destination's name and with a sentence that says why. */
+     * is NULL, under the destination's name and with a sentence that says why. If no name at all is common to both
+     * sides, the load still fails. */
     bool loose;
     void (*on_skip)(const char *name, wk_skip_reason reason, const char *message, void *user);
     void *user;
@@ -82,7 +83,8 @@ WK_API wk_status wk_load_options_init(wk_load_options *options, size_t size);
 
 /* Copies `source` into `self` by name, all or nothing, with no history and with versions bumped. Shapes must agree.
  * Values are converted: floats round, and an integer or bool destination refuses a value that it cannot hold. Names
- * that are tied in `self` must get equal values. WK_ERROR_MISMATCH lists every entry that does not fit. */
+ * that are tied in `self` must get equal values, and one of them is enough. WK_ERROR_MISMATCH lists every entry that
+ * does not fit. */
 WK_API wk_status wk_state_copy_(wk_state *self, const wk_state *source, const wk_load_options *options);
 
 #endif

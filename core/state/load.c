@@ -1,0 +1,307 @@
+/* Loading a state, all or nothing: match the names, check every value, and only then write. */
+#include "core/state/load.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wick/scope.h>
+#include <wick/views.h>
+
+#include "core/runtime/allocator.h"
+#include "core/runtime/error.h"
+#include "core/tensor/access.h"
+
+WKI_ASSERT_NO_TAIL_PADDING(wk_load_options, memory_limit);
+static const wk_load_options load_defaults = WK_LOAD_DEFAULTS;
+
+wk_status wk_load_options_init(wk_load_options *options, size_t size) {
+    return wki_options_init(options, size, &load_defaults, "wk_load_options");
+}
+
+wk_status wki_load_options_read(wk_load_options *options, const wk_load_options *given) {
+    *options = load_defaults;
+    return wk_error() ? wk_error() : wki_options_read(options, given, "wk_load_options");
+}
+
+static const char *destination_prefix(const wk_load_options *options) {
+    return options->rename ? options->rename : options->prefix;
+}
+
+char *wki_renamed(const wk_load_options *options, const char *name) {
+    return wki_concat(destination_prefix(options), name + (options->prefix ? strlen(options->prefix) : 0));
+}
+
+wk_status wki_source_copy(wki_source *source, const wki_stored *stored, wki_region out) {
+    if (stored->tensor) {
+        return wki_region_copy(out, wki_region_of(stored->tensor));
+    }
+    for (wki_walk walk = wki_walk_begin(stored->shape, stored->piece); wki_walk_next(&walk);) {
+        wki_region values;
+        if (source->read(source, stored, walk.block, &values) ||
+            wki_region_copy(wki_region_block(out, walk.block), values)) {
+            return wk_error();
+        }
+    }
+    return WK_OK;
+}
+
+wk_status wki_load_refuse(wki_load *load, const char *format, ...) {
+    if (wki_reserve(&load->problems, &load->problem_capacity, load->problem_count + 1, sizeof *load->problems)) {
+        return wk_error();
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *message = wki_alloc(size);
+    if (message) {
+        va_start(arguments, format);
+        vsnprintf(message, size, format, arguments);
+        va_end(arguments);
+        load->problems[load->problem_count++] = (wki_problem){.message = message};
+    }
+    return wk_error();
+}
+
+/* Turns the newest problem into a skip, in a loose load. */
+static void allow_skip(wki_load *load, const wk_load_options *options, const char *name, wk_skip_reason reason) {
+    if (!wk_error() && options->loose) {
+        wki_problem *problem = &load->problems[load->problem_count - 1];
+        *problem = (wki_problem){name, problem->message, reason, true};
+    }
+}
+
+static int compare_matches(const void *a, const void *b) {
+    return strcmp(((const wki_match *)a)->entry->name, ((const wki_match *)b)->entry->name);
+}
+
+static int compare_name_to_match(const void *name, const void *match) {
+    return strcmp(name, ((const wki_match *)match)->entry->name);
+}
+
+static wk_status select_entries(wki_load *load, const wk_state *state, const wk_load_options *options) {
+    load->matches = wki_alloc_zeroed(state->count, sizeof *load->matches);
+    if (!load->matches) {
+        return wk_error();
+    }
+    for (size_t i = 0; i < state->count; i++) {
+        wki_entry *entry = state->entries[i];
+        if (wki_starts_with(entry->name, destination_prefix(options))) {
+            wki_match *match = &load->matches[load->count++];
+            *match = (wki_match){.entry = entry, .is_missing = true};
+            if (entry->kind != WK_STATE_TEXT) {
+                match->region = wki_entry_region(entry);
+            }
+        }
+    }
+    qsort(load->matches, load->count, sizeof *load->matches, compare_matches);
+    return WK_OK;
+}
+
+static wki_text form_text(bool is_text, wk_ints shape) {
+    return is_text ? (wki_text){"a text"} : wki_ints_text(shape);
+}
+
+static void pair(wki_load *load, wki_match *match, wki_stored *stored, const wk_load_options *options) {
+    bool is_text = match->entry->kind == WK_STATE_TEXT;
+    match->is_missing = false;
+    /* Like PyTorch, a scalar takes a vector of one element, which is how many writers store it. */
+    if (!is_text && !stored->is_text && match->region.shape.n == 0 && wki_ints_equal(stored->shape, WK_INTS(1))) {
+        match->region.shape = match->region.strides = stored->shape;
+    }
+    if (is_text == stored->is_text && (is_text || wki_ints_equal(stored->shape, match->region.shape))) {
+        match->stored = stored;
+        return;
+    }
+    wki_load_refuse(load, "'%s' is misshapen: %s in %s, but %s here", stored->name,
+                    form_text(stored->is_text, stored->shape).text, load->source->label,
+                    form_text(is_text, match->region.shape).text);
+    if (!match->entry->is_setting) {
+        allow_skip(load, options, stored->name, WK_SKIP_MISSHAPEN);
+    }
+}
+
+static wk_status match_names(wki_load *load, const wk_load_options *options) {
+    const wki_source *source = load->source;
+    size_t common = 0;
+    for (size_t i = 0; i < source->count && !wk_error(); i++) {
+        wki_stored *stored = source->entries[i];
+        wki_match *match = bsearch(stored->name, load->matches, load->count, sizeof *match, compare_name_to_match);
+        if (match) {
+            common++;
+            pair(load, match, stored, options);
+        } else {
+            wki_load_refuse(load, "'%s' is unexpected: only %s has it", stored->name, source->label);
+            allow_skip(load, options, stored->name, WK_SKIP_UNEXPECTED);
+        }
+    }
+    if (wk_error() || wki_find_ties(load)) {
+        return wk_error();
+    }
+    for (size_t i = 0; i < load->count && !wk_error(); i++) {
+        if (load->matches[i].is_missing) {
+            const char *name = load->matches[i].entry->name;
+            wki_load_refuse(load, "'%s' is missing from %s", name, source->label);
+            allow_skip(load, options, name, WK_SKIP_MISSING);
+        }
+    }
+    /* A mistyped prefix must not pass for a load. */
+    bool has_prefix = options->prefix && *options->prefix;
+    if (has_prefix && source->count == 0) {
+        wki_load_refuse(load, "no name in %s starts with the prefix '%s'", source->label, options->prefix);
+    } else if (options->loose && common == 0 && load->problem_count > 0) {
+        wki_load_refuse(load, "the two have no name in common, so nothing would be loaded. Check the prefix.");
+    }
+    return wk_error();
+}
+
+static size_t count_refusals(const wki_load *load) {
+    size_t count = 0;
+    for (size_t i = 0; i < load->problem_count; i++) {
+        count += !load->problems[i].is_skipped;
+    }
+    return count;
+}
+
+static wk_status examine(wki_load *load, wki_match *match) {
+    wki_source *source = load->source;
+    if (match->stored->is_text) {
+        match->text = source->read_text(source, match->stored);
+    } else if (!match->stored->tensor) {
+        source->verify(source, match->stored);
+    }
+    if (!wk_error() && match->entry->tensor) {
+        wki_check_no_self_overlap(match->entry->tensor);
+    }
+    return wk_error() ? wk_error() : wki_check_values(load, match);
+}
+
+static wk_status examine_all(wki_load *load) {
+    /* Once the load is sure to fail, only the cheap checks are worth their time: a setting may explain the rest. */
+    bool names_fit = count_refusals(load) == 0;
+    for (size_t i = 0; i < load->count; i++) {
+        wki_match *match = &load->matches[i];
+        bool is_cheap = match->entry->is_setting || match->entry->has_range;
+        if (match->stored && (names_fit || is_cheap) && examine(load, match)) {
+            return wk_error();
+        }
+    }
+    return names_fit ? wki_check_ties(load) : WK_OK;
+}
+
+static wk_status raise_refusals(const wki_load *load) {
+    static const char indent[] = "\n  ";
+    size_t count = count_refusals(load);
+    if (count == 0) {
+        return WK_OK;
+    }
+    size_t size = 1;
+    for (size_t i = 0; i < load->problem_count; i++) {
+        size += strlen(indent) + strlen(load->problems[i].message);
+    }
+    char *list = wki_alloc(size);
+    if (!list) {
+        return wk_error();
+    }
+    char *end = list;
+    for (size_t i = 0; i < load->problem_count; i++) {
+        if (!load->problems[i].is_skipped) {
+            end = stpcpy(stpcpy(end, count > 1 ? indent : " "), load->problems[i].message);
+        }
+    }
+    wki_fail(WK_ERROR_MISMATCH, "%s does not fit, so nothing was loaded:%s", load->source->label, list);
+    wki_free(list);
+    return wk_error();
+}
+
+static bool is_written(const wki_match *match) {
+    if (!match->stored || match->entry->is_setting) {
+        return false;
+    }
+    /* Twins may share a part, such as a frozen trunk, which another thread may be reading. */
+    if (match->stored->tensor) {
+        wki_region from = wki_region_of(match->stored->tensor);
+        return !wki_same_region(&from, &match->region);
+    }
+    return true;
+}
+
+/* A source tensor that the load itself would overwrite is copied first. */
+static wk_status protect_sources(const wki_load *load) {
+    for (size_t i = 0; i < load->count && !wk_error(); i++) {
+        wki_stored *stored = load->matches[i].stored;
+        if (is_written(&load->matches[i]) && stored->tensor) {
+            wki_region from = wki_region_of(stored->tensor);
+            if (wki_load_touches(load, &from)) {
+                stored->tensor = wk_clone(wk_detach(stored->tensor));
+            }
+        }
+    }
+    return wk_error();
+}
+
+/* Needs no memory. It fails only if the file, having just been read whole, now cannot be. */
+static wk_status write_all(const wki_load *load) {
+    for (size_t i = 0; i < load->count && !wk_error(); i++) {
+        wki_match *match = &load->matches[i];
+        if (!is_written(match)) {
+            continue;
+        }
+        if (match->text) {
+            wki_free(match->entry->text);
+            match->entry->text = match->text;
+            match->text = NULL;
+            continue;
+        }
+        if (match->entry->tensor) {
+            wki_bump_version(match->entry->tensor);
+        }
+        wki_source_copy(load->source, match->stored, match->region);
+    }
+    return wk_error();
+}
+
+static bool wrote_behind(const wki_load *load, const char *prefix) {
+    for (size_t i = 0; i < load->count; i++) {
+        if (wki_starts_with(load->matches[i].entry->name, prefix) && is_written(&load->matches[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void notify(const wki_load *load, const wk_state *state, const wk_load_options *options) {
+    wki_site site = wki_suspend();
+    for (size_t i = 0; i < state->listener_count; i++) {
+        if (wrote_behind(load, state->listeners[i].prefix)) {
+            state->listeners[i].loaded(state->listeners[i].user);
+        }
+    }
+    for (size_t i = 0; options->on_skip && i < load->problem_count; i++) {
+        const wki_problem *skip = &load->problems[i];
+        options->on_skip(skip->name, skip->reason, skip->message, options->user);
+    }
+    wki_resume(site);
+}
+
+wk_status wki_state_load(wk_state *state, wki_source *source, const wk_load_options *options) {
+    wk_scope scope = wk_scope_begin();
+    wki_load load = {.source = source};
+    if (!select_entries(&load, state, options) && !match_names(&load, options) && !examine_all(&load) &&
+        !raise_refusals(&load) && !protect_sources(&load) && !write_all(&load)) {
+        notify(&load, state, options);
+    }
+    for (size_t i = 0; i < load.count; i++) {
+        wki_free(load.matches[i].text);
+    }
+    for (size_t i = 0; i < load.problem_count; i++) {
+        wki_free(load.problems[i].message);
+    }
+    wki_free(load.matches);
+    wki_free(load.spans);
+    wki_free(load.problems);
+    wki_free(load.scratch);
+    wk_scope_end(scope, NULL);
+    return wk_error();
+}
