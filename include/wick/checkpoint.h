@@ -8,7 +8,8 @@
  * content, never by its name. */
 typedef enum { WK_FORMAT_AUTO, WK_FORMAT_HDF5, WK_FORMAT_SAFETENSORS } wk_checkpoint_format;
 
-typedef enum { WK_KEEP_BEST_NONE, WK_KEEP_BEST_MIN, WK_KEEP_BEST_MAX } wk_keep_best;
+/* WK_KEEP_BEST_ALWAYS is for a caller that has made the comparison itself. */
+typedef enum { WK_KEEP_BEST_NONE, WK_KEEP_BEST_MIN, WK_KEEP_BEST_MAX, WK_KEEP_BEST_ALWAYS } wk_keep_best;
 
 /* "run.h5" is always the newest save. The files that are kept beside it are hard links, which cost no second write. */
 typedef struct wk_save_options {
