@@ -35,18 +35,19 @@ WKI_INLINE float wki_polynomial(float x, const float *coefficients, int count) {
 WKI_INLINE float wki_expf(float x) {
     /* (exp(r) - 1 - r) / r^2 */
     const float fit[] = {0.0013820786F, 0.008369248F, 0.04166828F, 0.16666517F, 0.49999994F};
-    /* Beyond these the result is 0 or infinity anyway. A NaN passes through. */
-    x = x < -104.0F ? -104.0F : x;
-    x = x > 89.0F ? 89.0F : x;
-    /* Truncating a positive number, unlike adding a large one, gives the same n in every rounding mode. */
-    float biased = WKI_FMAF(x, 1.44269504F, 254.5F);
-    int32_t exponent = (int32_t)(biased > 0 ? biased : 0);
+    /* Beyond 104 either way the result is 0 or infinity already. Compilers turn a clamp of floats into branches. */
+    const int32_t limit = (int32_t)wki_float_bits(104.0F);
+    int32_t size = (int32_t)wki_float_bits(fabsf(x));
+    float bounded = copysignf(wki_float_from_bits((uint32_t)(size < limit ? size : limit)), x);
+    /* Truncating a positive number, unlike adding a large one, gives the nearest n in every rounding mode. */
+    int32_t exponent = (int32_t)WKI_FMAF(bounded, 1.44269504F, 254.5F);
     float n = (float)(exponent - 254);
-    float r = WKI_FMAF(n, -WKI_LN2_LOW, WKI_FMAF(n, -WKI_LN2_HIGH, x));
+    float r = WKI_FMAF(n, -WKI_LN2_LOW, WKI_FMAF(n, -WKI_LN2_HIGH, bounded));
     float value = 1 + WKI_FMAF(r * r, wki_polynomial(r, fit, 5), r);
     /* 2^n in two factors, each a normal float, so that overflow and underflow happen in one last rounding. */
     uint32_t half = (uint32_t)exponent >> 1;
-    return value * wki_float_from_bits(half << 23) * wki_float_from_bits(((uint32_t)exponent - half) << 23);
+    value = value * wki_float_from_bits(half << 23) * wki_float_from_bits(((uint32_t)exponent - half) << 23);
+    return isnan(x) ? x : value;
 }
 
 /* log(x) = n * ln 2 + log(1 + f), with n whole and 1 + f between sqrt(1/2) and sqrt(2). */
@@ -84,7 +85,8 @@ WKI_INLINE float wki_erff(float x) {
                                -0.8431687F,   -2.638963F,     -1.8496056F};
     float size = fabsf(x);
     float small = WKI_FMAF(size, wki_polynomial(x * x, small_fit, 7), size);
-    float large = 1 - wki_expf(wki_polynomial(size > 4 ? 3 : size - 1, large_fit, 7));
+    float large = 1 - wki_expf(wki_polynomial(size - 1, large_fit, 7));
+    large = size > 4 ? 1 : large;
     return copysignf(size < 1 ? small : large, x);
 }
 

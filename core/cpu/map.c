@@ -5,8 +5,9 @@
 #define INPUT_COUNT(NAME, function, inputs) inputs,
 static const int input_counts[WKI_FORMULA_COUNT] = {WKI_NUMERIC_FORMULAS(INPUT_COUNT) WKI_REAL_FORMULAS(INPUT_COUNT)};
 
-/* An input that lies across the output is read in tiles, whose cache lines stay until all their elements are used. */
-enum { TILE_WIDTH = 128, TILE_HEIGHT = 32 };
+/* An input that is contiguous across the output's rows is read a tile at a time, in its own order, and turned within
+ * the first-level cache. Reading it row by row would take a cache line for each element. */
+enum { TILE_WIDTH = 64, TILE_HEIGHT = 32, MIN_TILE_SIDE = 16 };
 
 typedef struct {
     wki_formula formula;
@@ -19,8 +20,8 @@ typedef struct {
     double parameter;
     int inputs;
     wki_stream out, in[WKI_MAP_MAX_INPUTS];
-    /* A constant input's buffer is filled once. */
-    bool is_constant[WKI_MAP_MAX_INPUTS];
+    /* An input that map_block finds in its buffer already: a constant, or a row of a tile. */
+    bool is_buffered[WKI_MAP_MAX_INPUTS];
     wki_buffer out_buffer, in_buffers[WKI_MAP_MAX_INPUTS];
 } map_streams;
 
@@ -28,7 +29,7 @@ static void map_block(map_streams *s, int64_t position, int64_t count) {
     const void *in[WKI_MAP_MAX_INPUTS] = {NULL};
     for (int i = 0; i < s->inputs; i++) {
         void *buffer = &s->in_buffers[i];
-        in[i] = s->is_constant[i] ? buffer : wki_stream_read(&s->in[i], position, count, buffer);
+        in[i] = s->is_buffered[i] ? buffer : wki_stream_read(&s->in[i], position, count, buffer);
     }
     if (!s->loop) {
         wki_stream_write(&s->out, position, count, in[0]);
@@ -41,33 +42,48 @@ static void map_block(map_streams *s, int64_t position, int64_t count) {
     }
 }
 
-/* The positions form rows of `width`. */
-static void map_tiles(map_streams *s, int64_t width, int64_t begin, int64_t end) {
-    for (int64_t top = begin / width * width; top < end; top += TILE_HEIGHT * width) {
-        int64_t bottom = wki_min(top + TILE_HEIGHT * width, end);
-        for (int64_t left = 0; left < width; left += TILE_WIDTH) {
-            for (int64_t row = top; row < bottom; row += width) {
-                int64_t from = wki_max(row + left, begin);
-                int64_t to = wki_min(row + wki_min(left + TILE_WIDTH, width), end);
-                if (from < to) {
-                    map_block(s, from, to - from);
+/* The dimension of the stream, other than the first, along which it is contiguous; or 0. */
+static int crossing_dim(const wki_stream *in) {
+    for (int d = 1; d < in->rank && in->strides[0] > 1; d++) {
+        if (in->strides[d] == 1 && in->sizes[d] >= MIN_TILE_SIDE && in->sizes[0] >= MIN_TILE_SIDE) {
+            return d;
+        }
+    }
+    return 0;
+}
+
+/* The positions form rows that end where input `crossing` steps along its contiguous dimension. */
+static void map_tiles(map_streams *s, int crossing, int64_t begin, int64_t end) {
+    const wki_stream *in = &s->in[crossing];
+    const wki_loops *loops = in->loops;
+    int dim = crossing_dim(in);
+    int64_t pitch = 1;
+    for (int d = 0; d < dim; d++) {
+        pitch *= in->sizes[d];
+    }
+    s->is_buffered[crossing] = true;
+    _Alignas(wki_buffer) char tile[sizeof(wki_wide) * TILE_WIDTH * TILE_HEIGHT];
+    for (int64_t top = begin / pitch, height = 0; top * pitch < end; top += height) {
+        height = wki_min(wki_min(TILE_HEIGHT, in->sizes[dim] - top % in->sizes[dim]), wki_divide_up(end, pitch) - top);
+        for (int64_t left = 0, width = 0; left < pitch; left += width) {
+            const char *corner = wki_stream_locate(in, top * pitch + left, &width);
+            width = wki_min(width, TILE_WIDTH);
+            for (int64_t column = 0; column < width; column++) {
+                loops->load(tile + column * TILE_HEIGHT * loops->size,
+                            corner + column * in->strides[0] * in->element_size, in->dtype, 1, height);
+            }
+            for (int64_t row = 0; row < height; row++) {
+                int64_t first = (top + row) * pitch + left;
+                int64_t skipped = wki_max(begin - first, 0);
+                int64_t count = wki_min(width, end - first) - skipped;
+                if (count > 0) {
+                    loops->load(&s->in_buffers[crossing], tile + (skipped * TILE_HEIGHT + row) * loops->size,
+                                loops->dtype, TILE_HEIGHT, count);
+                    map_block(s, first + skipped, count);
                 }
             }
         }
     }
-}
-
-/* If the input is contiguous along a dimension that comes later in the order, and far from it along the first, returns
- * the positions between two of its neighbours in memory. Otherwise 0. */
-static int64_t crossing_width(const wki_stream *in) {
-    int64_t width = in->sizes[0];
-    for (int d = 1; d < in->rank && in->strides[0] > 1; d++) {
-        if (in->strides[d] == 1) {
-            return width;
-        }
-        width *= in->sizes[d];
-    }
-    return 0;
 }
 
 static void map_strided(const map_pass *pass, const wki_map_job *job, const wki_loops *loops, int64_t begin,
@@ -79,17 +95,17 @@ static void map_strided(const map_pass *pass, const wki_map_job *job, const wki_
     wki_order order = {0};
     wki_order_by_stride(&order, &job->out, WKI_ALL_DIMS);
     wki_stream_open(&s.out, &job->out, &job->out, &order, loops);
-    int64_t width = 0;
+    int crossing = -1;
     for (int i = 0; i < s.inputs; i++) {
         wki_stream_open(&s.in[i], &job->in[i], &job->out, &order, loops);
-        s.is_constant[i] = s.in[i].rank == 1 && s.in[i].strides[0] == 0;
-        if (s.is_constant[i]) {
+        s.is_buffered[i] = s.in[i].rank == 1 && s.in[i].strides[0] == 0;
+        if (s.is_buffered[i]) {
             wki_stream_load(&s.in[i], 0, wki_min(WKI_BLOCK, end - begin), &s.in_buffers[i]);
         }
-        width = wki_max(width, crossing_width(&s.in[i]));
+        crossing = crossing_dim(&s.in[i]) > 0 ? i : crossing;
     }
-    if (width > TILE_WIDTH) {
-        map_tiles(&s, width, begin, end);
+    if (crossing >= 0) {
+        map_tiles(&s, crossing, begin, end);
         return;
     }
     for (int64_t position = begin; position < end; position += WKI_BLOCK) {

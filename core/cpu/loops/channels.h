@@ -11,9 +11,6 @@ WKI_INLINE void add_to_sums(double *sum, double *product, bool has_grad, wki_val
     *product = WKI_FMA(factor, deviation, *product);
 }
 
-/* Rows go a few at a time, so that the sums are loaded and stored less often than the values. */
-enum { ROWS_AT_ONCE = 4 };
-
 WKI_INLINE void column_sums(int rows, bool has_grad, double *restrict sums, double *restrict products,
                             const wki_value *grad, const wki_value *x, const double *centers, wki_grid grid) {
     for (int64_t i = 0; i < grid.columns; i++) {
@@ -41,13 +38,21 @@ WKI_INLINE void sums_of_block(bool has_grad, double *sums, double *products, con
     }
     double way_sums[WAYS] = {0};
     double way_products[WAYS] = {0};
-    for (int64_t r = 0; r < grid.rows; r++) {
-        int64_t row = r * grid.pitch;
-        FOR_EACH_IN_WAYS(grid.columns, add_to_sums(&way_sums[way], &way_products[way], has_grad, grad[row + i],
-                                                   x[row + i], *centers));
+    double sum = 0;
+    double product = 0;
+    for (int64_t row = 0; row < grid.rows * grid.pitch; row += grid.pitch) {
+        int64_t i = row;
+        for (; i + WAYS <= row + grid.columns; i += WAYS) {
+            NOT_UNROLLED for (int way = 0; way < WAYS; way++) {
+                add_to_sums(&way_sums[way], &way_products[way], has_grad, grad[i + way], x[i + way], *centers);
+            }
+        }
+        for (; i < row + grid.columns; i++) {
+            add_to_sums(&sum, &product, has_grad, grad[i], x[i], *centers);
+        }
     }
-    *sums += sum_of_ways(way_sums);
-    *products += sum_of_ways(way_products);
+    *sums += sum + sum_of_ways(way_sums);
+    *products += product + sum_of_ways(way_products);
 }
 
 static void channel_sums(double *sums, double *products, const wki_channel_block *block, const double *centers) {

@@ -113,7 +113,7 @@ WKI_INLINE void multiply_tile(int rows, int vectors, const panel_product *panel,
             vector_store(&spilled[r][v * LANES], sums[r][v]);
         }
     }
-    _Pragma("GCC unroll 1") for (int r = 0; r < rows; r++) {
+    NOT_UNROLLED for (int r = 0; r < rows; r++) {
         finish_row(out + r * out_pitch, spilled[r], corner(addend, r, 0).data, columns, alpha, beta);
     }
 }

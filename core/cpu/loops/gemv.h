@@ -37,7 +37,15 @@ WKI_INLINE void add_dots(int lines, wki_value *sums, const wki_value *x, wki_mat
 
 /* sums += x[k] * row k, for `lines` contiguous rows. */
 WKI_INLINE void add_rows(int lines, wki_value *restrict sums, const wki_value *x, wki_matrix b, int64_t width) {
-    for (int64_t j = 0; j < width; j++) {
+    int64_t j = 0;
+    for (; j + LANES <= width; j += LANES) {
+        vector sum = vector_load(sums + j);
+        UNROLLED for (int k = 0; k < lines; k++) {
+            sum = vector_multiply_add(vector_of(x[k]), vector_load(element_at(b, k, 0) + j), sum);
+        }
+        vector_store(sums + j, sum);
+    }
+    for (; j < width; j++) {
         UNROLLED for (int k = 0; k < lines; k++) {
             sums[j] = WKI_MULTIPLY_ADD(x[k], element_at(b, k, 0)[j], sums[j]);
         }

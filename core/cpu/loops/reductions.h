@@ -4,30 +4,47 @@
 
 #include "core/cpu/loops/vector.h"
 
-WKI_INLINE wide_wrapping sum_of(const wki_value *x, int64_t count) {
-    wide_wrapping sums[WAYS] = {0};
-    FOR_EACH_IN_WAYS(count, sums[way] += (wide_wrapping)x[i]);
-    return sum_of_ways(sums);
+#define TERM_ADDER(name) WKI_INLINE wide_wrapping name(wide_wrapping sum, wki_value x, WKI_OPERAND y)
+
+TERM_ADDER(add_value) {
+    return sum + (wide_wrapping)x;
 }
 
-/* The largest or smallest of at least one value; a NaN wins. */
+WKI_INLINE wide_wrapping sum_of(const wki_value *x, int64_t count) {
+    return sum_terms(add_value, x, x, count);
+}
+
+WKI_INLINE wki_value better(wki_value a, wki_value b, bool largest) {
+    return largest ? wki_formula_maximum(a, b, 0, 0) : wki_formula_minimum(a, b, 0, 0);
+}
+
+/* The largest or smallest of at least one value; a NaN wins. Seeing a value twice does no harm, so the last vector
+ * overlaps the one before it. */
 WKI_INLINE wki_value extreme_of(const wki_value *x, int64_t count, bool largest) {
-    wki_value best[WAYS];
-    for (int way = 0; way < WAYS; way++) {
-        best[way] = x[0];
+    wki_value best[LANES] = {x[0]};
+    if (count < LANES) {
+        for (int64_t i = 1; i < count; i++) {
+            best[0] = better(best[0], x[i], largest);
+        }
+        return best[0];
     }
-    FOR_EACH_IN_WAYS(count, best[way] = (largest ? wki_formula_maximum : wki_formula_minimum)(best[way], x[i], 0, 0));
-    UNROLLED for (int half = WAYS / 2; half > 0; half /= 2) {
-        for (int way = 0; way < half; way++) {
-            best[way] = (largest ? wki_formula_maximum : wki_formula_minimum)(best[way], best[way + half], 0, 0);
+    memcpy(best, x + count - LANES, sizeof best);
+    for (int64_t i = 0; i + LANES < count; i += LANES) {
+        NOT_UNROLLED for (int lane = 0; lane < LANES; lane++) {
+            best[lane] = better(best[lane], x[i + lane], largest);
+        }
+    }
+    UNROLLED for (int half = LANES / 2; half > 0; half /= 2) {
+        NOT_UNROLLED for (int lane = 0; lane < half; lane++) {
+            best[lane] = better(best[lane], best[lane + half], largest);
         }
     }
     return best[0];
 }
 
 /* Whether a later value takes the place of the best so far. */
-WKI_INLINE bool beats(wki_value value, wki_value best, bool largest) {
-    return !wki_value_is_nan(best) && !(largest ? value <= best : value >= best);
+WKI_INLINE bool beats(wide value, wide best, bool largest) {
+    return !(WKI_COMPUTE_IS_REAL && isnan((double)best)) && !(largest ? value <= best : value >= best);
 }
 
 static void reduce_run(wki_reduce_kind kind, wki_wide *result, int64_t *position, const void *values, int64_t count,
@@ -40,7 +57,7 @@ static void reduce_run(wki_reduce_kind kind, wki_wide *result, int64_t *position
     }
     bool largest = kind == WKI_REDUCE_MAX || kind == WKI_REDUCE_ARGMAX;
     wki_value best = largest ? extreme_of(x, count, true) : extreme_of(x, count, false);
-    if (first != 0 && !beats(best, (wki_value)*total, largest)) {
+    if (first != 0 && !beats(best, *total, largest)) {
         return;
     }
     *total = best;
@@ -56,46 +73,61 @@ static void reduce_run(wki_reduce_kind kind, wki_wide *result, int64_t *position
 WKI_INLINE void extreme_columns(bool largest, wide *restrict best, int64_t *restrict positions, const wki_value *row,
                                 int64_t columns, int64_t position) {
     for (int64_t i = 0; i < columns; i++) {
-        bool wins = beats(row[i], (wki_value)best[i], largest);
+        bool wins = beats(row[i], best[i], largest);
         best[i] = wins ? row[i] : best[i];
         positions[i] = wins ? position : positions[i];
     }
 }
 
+WKI_INLINE void add_rows_to(int rows, wide_wrapping *restrict totals, const wki_value *x, wki_grid grid) {
+    for (int64_t i = 0; i < grid.columns; i++) {
+        UNROLLED for (int r = 0; r < rows; r++) {
+            totals[i] += (wide_wrapping)x[r * grid.pitch + i];
+        }
+    }
+}
+
 static void reduce_columns(wki_reduce_kind kind, wki_wide *results, int64_t *positions, const void *values,
                            wki_grid grid, int64_t first) {
-    wide *restrict totals = (wide *)results;
-    for (int64_t r = 0; r < grid.rows; r++) {
-        const wki_value *row = (const wki_value *)values + r * grid.pitch;
-        if (first + r == 0) {
-            for (int64_t i = 0; i < grid.columns; i++) {
-                totals[i] = kind == WKI_REDUCE_SUM ? 0 + row[i] : row[i];
-                positions[i] = 0;
-            }
-        } else if (kind == WKI_REDUCE_SUM) {
-            for (int64_t i = 0; i < grid.columns; i++) {
-                totals[i] = (wide)((wide_wrapping)totals[i] + (wide_wrapping)row[i]);
-            }
+    const wki_value *x = values;
+    wide *best = (wide *)results;
+    for (int64_t i = 0; i < grid.columns && first == 0; i++) {
+        best[i] = kind == WKI_REDUCE_SUM ? 0 : x[i];
+        positions[i] = 0;
+    }
+    int64_t r = 0;
+    for (; r + ROWS_AT_ONCE <= grid.rows && kind == WKI_REDUCE_SUM; r += ROWS_AT_ONCE) {
+        add_rows_to(ROWS_AT_ONCE, (wide_wrapping *)results, x + r * grid.pitch, grid);
+    }
+    for (; r < grid.rows; r++) {
+        if (kind == WKI_REDUCE_SUM) {
+            add_rows_to(1, (wide_wrapping *)results, x + r * grid.pitch, grid);
         } else if (kind == WKI_REDUCE_MAX || kind == WKI_REDUCE_ARGMAX) {
-            extreme_columns(true, totals, positions, row, grid.columns, first + r);
+            extreme_columns(true, best, positions, x + r * grid.pitch, grid.columns, first + r);
         } else {
-            extreme_columns(false, totals, positions, row, grid.columns, first + r);
+            extreme_columns(false, best, positions, x + r * grid.pitch, grid.columns, first + r);
         }
     }
 }
 
 #if WKI_COMPUTE_IS_REAL
-static double power_sum(const void *values, int64_t count, int p) {
-    const wki_value *x = values;
-    double sums[WAYS] = {0};
+TERM_ADDER(add_product) {
+    return WKI_FMA((double)x, (double)y, sum);
+}
+
+TERM_ADDER(add_magnitude) {
+    return sum + fabs((double)x);
+}
+
+TERM_ADDER(count_nonzero) {
+    return sum + ((double)x != 0 ? 1.0 : 0.0);
+}
+
+static double power_sum(const void *x, int64_t count, int p) {
     if (p == 2) {
-        FOR_EACH_IN_WAYS(count, sums[way] = WKI_FMA((double)x[i], (double)x[i], sums[way]));
-    } else if (p == 1) {
-        FOR_EACH_IN_WAYS(count, sums[way] += fabs((double)x[i]));
-    } else {
-        FOR_EACH_IN_WAYS(count, sums[way] += (double)x[i] != 0 ? 1.0 : 0.0);
+        return sum_terms(add_product, x, x, count);
     }
-    return sum_of_ways(sums);
+    return p == 1 ? sum_terms(add_magnitude, x, x, count) : sum_terms(count_nonzero, x, x, count);
 }
 #endif
 

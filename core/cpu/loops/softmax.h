@@ -13,7 +13,7 @@ WKI_INLINE void scaled_exp(wki_value *restrict out, const wki_value *x, int64_t 
         out[i] = WKI_FAST(exp)(x[i] - shift) * scale;
     }
     if (whole < count) {
-        for (int64_t lane = 0; lane < LANES; lane++) {
+        NOT_UNROLLED for (int64_t lane = 0; lane < LANES; lane++) {
             out[count - LANES + lane] = WKI_FAST(exp)(x[count - LANES + lane] - shift) * scale;
         }
     }
@@ -65,9 +65,7 @@ static void softmax_backward(void *destination, const void *upstream, const void
         }
         return;
     }
-    double sums[WAYS] = {0};
-    FOR_EACH_IN_WAYS(count, sums[way] = WKI_FMA((double)grad[i], (double)result[i], sums[way]));
-    wki_value dot = (wki_value)sum_of_ways(sums);
+    wki_value dot = (wki_value)sum_terms(add_product, grad, result, count);
     for (int64_t i = 0; i < count; i++) {
         out[i] = (grad[i] - dot) * result[i];
     }

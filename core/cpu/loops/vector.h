@@ -33,33 +33,17 @@ WKI_INLINE void vector_store(wki_value *values, vector v) {
     memcpy(values, &v, sizeof v);
 }
 
+/* Subtracting 0 changes no value, not even -0, so only the broadcast remains. */
 WKI_INLINE vector vector_of(wki_value value) {
-    vector v = {0};
-    UNROLLED for (int lane = 0; lane < LANES; lane++) {
-        v[lane] = (wki_wrapping)value;
-    }
-    return v;
+    return (wki_wrapping)value - (vector){0};
 }
 
 /* A compiler may not reorder a floating-point sum, so the loops deal its terms out to this many running sums, enough
  * vectors of them to hide an addition's latency. */
 enum { WAYS = 4 * sizeof(vector) / sizeof(wide) };
 
-/* Runs `statement` for each i below `count`, with `way` as i % WAYS. */
-#define FOR_EACH_IN_WAYS(count, statement) \
-    do { \
-        int64_t whole = (count) / WAYS * WAYS; \
-        for (int64_t base = 0; base < whole; base += WAYS) { \
-            _Pragma("GCC unroll 1") for (int way = 0; way < WAYS; way++) { \
-                int64_t i = base + way; \
-                statement; \
-            } \
-        } \
-        for (int64_t i = whole; i < (count); i++) { \
-            int64_t way = i - whole; \
-            statement; \
-        } \
-    } while (0)
+/* Keeps a loop over the ways whole until it is vectorised. */
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
 
 WKI_INLINE wide_wrapping sum_of_ways(wide_wrapping ways[WAYS]) {
     UNROLLED for (int half = WAYS / 2; half > 0; half /= 2) {
@@ -69,5 +53,30 @@ WKI_INLINE wide_wrapping sum_of_ways(wide_wrapping ways[WAYS]) {
     }
     return ways[0];
 }
+
+/* Returns `sum` with the term for x and y added. */
+typedef wide_wrapping term_adder(wide_wrapping sum, wki_value x, wki_value y);
+
+WKI_INLINE wide_wrapping sum_terms(term_adder *add, const wki_value *x, const wki_value *y, int64_t count) {
+    wide_wrapping sum = 0;
+    int64_t i = 0;
+    if (count >= WAYS) {
+        wide_wrapping ways[WAYS] = {0};
+        for (; i + WAYS <= count; i += WAYS) {
+            NOT_UNROLLED for (int way = 0; way < WAYS; way++) {
+                ways[way] = add(ways[way], x[i + way], y[i + way]);
+            }
+        }
+        sum = sum_of_ways(ways);
+    }
+    for (; i < count; i++) {
+        sum = add(sum, x[i], y[i]);
+    }
+    return sum;
+}
+
+/* Rows that are summed into one go a few at a time, so that the sums are loaded and stored less often than the values.
+ */
+enum { ROWS_AT_ONCE = 4 };
 
 #endif
