@@ -1,0 +1,226 @@
+/* Keeping a tensor's gradient, and the public calls on it. */
+#include "core/autograd/accumulator.h"
+
+#include <pthread.h>
+
+#include "core/autograd/history.h"
+
+typedef struct {
+    pthread_mutex_t lock; /* threads that share a leaf may reach it at once */
+    wk_tensor *grad;
+    wki_geometry layout; /* the tensor's order of dimensions, so that an optimizer walks both alike */
+    atomic_bool is_closed, is_incomplete, is_outdated;
+} accumulator_state;
+
+static void destroy(void *attributes) {
+    accumulator_state *state = attributes;
+    wki_unref(state->grad);
+    pthread_mutex_destroy(&state->lock);
+}
+
+static const wki_op accumulate_op = {.name = "leaf", .destroy = destroy};
+
+static accumulator_state *state_of(const wki_node *accumulator) {
+    return accumulator->attributes;
+}
+
+static wki_geometry layout_for(const wki_geometry *geometry) {
+    return wki_dense_like(&geometry->shape, &geometry, 1);
+}
+
+static wki_node *new_accumulator(const wki_geometry *geometry, wk_dtype dtype, wk_device device) {
+    wki_node *node = wki_node_new(&accumulate_op, 0, 1, NULL, sizeof(accumulator_state));
+    if (node) {
+        node->output_types[0] = (wki_type){geometry->shape, dtype, device};
+        pthread_mutex_init(&state_of(node)->lock, NULL);
+        state_of(node)->layout = layout_for(geometry);
+    }
+    return node;
+}
+
+wki_node *wki_accumulator_of(wk_tensor *t) {
+    if (!t->accumulator) {
+        t->accumulator = new_accumulator(&t->geometry, t->dtype, t->storage->device);
+    }
+    return t->accumulator;
+}
+
+bool wki_is_accumulator(const wki_node *node) {
+    return node->op == &accumulate_op;
+}
+
+static void replace_grad(accumulator_state *state, wk_tensor *grad) {
+    pthread_mutex_lock(&state->lock);
+    wk_tensor *old = state->grad;
+    state->grad = wki_ref(grad);
+    state->is_incomplete = false;
+    pthread_mutex_unlock(&state->lock);
+    wki_unref(old);
+}
+
+wk_tensor *wki_make_private(wk_tensor *grad) {
+    bool fills_its_storage = (size_t)wki_numel(wki_shape(grad)) * wk_dtype_size(grad->dtype) == grad->storage->bytes;
+    if (!wki_is_sole_owner(grad) || !fills_its_storage || !wki_is_dense(&grad->geometry) || grad->is_number ||
+        grad->wants_grad) {
+        return wk_clone(grad);
+    }
+    if (wki_requires_grad(grad)) {
+        return wk_is_grad_enabled() && !grad->base ? grad : wk_clone(grad);
+    }
+    return grad->base ? wki_carve(grad, &grad->geometry, grad->dtype) : grad;
+}
+
+static wk_tensor *first_gradient(const accumulator_state *state, wk_tensor *grad) {
+    if (wki_same_layout(&grad->geometry, &state->layout)) {
+        return wki_make_private(grad);
+    }
+    return wk_copy_(wki_new(&state->layout, grad->dtype, grad->storage->device), grad);
+}
+
+wk_status wki_accumulate(wki_node *accumulator, wk_tensor *grad) {
+    accumulator_state *state = state_of(accumulator);
+    if (state->is_closed) {
+        return WK_OK;
+    }
+    pthread_mutex_lock(&state->lock);
+    wk_tensor *old = state->grad;
+    wk_tensor *sum = NULL;
+    if (!old) {
+        sum = first_gradient(state, grad);
+    } else if (wk_is_grad_enabled() || wki_requires_grad(old)) {
+        sum = wk_add(old, grad); /* a graph may hold the old value, and must not take the new one for it */
+    } else {
+        sum = wk_add_(old, grad);
+    }
+    if (sum) {
+        state->grad = wki_ref(sum);
+    }
+    pthread_mutex_unlock(&state->lock);
+    if (sum) {
+        wki_unref(old);
+    }
+    return wk_error();
+}
+
+wk_status wki_check_accumulator(const wki_node *accumulator) {
+    if (!state_of(accumulator)->is_outdated) {
+        return WK_OK;
+    }
+    return wki_fail(WK_ERROR_AUTOGRAD,
+                    "a leaf of shape %s was given another shape or dtype after it was used. Run the forward again.",
+                    wki_ints_text(accumulator->output_types[0].shape).text);
+}
+
+void wki_mark_incomplete(wki_node *accumulator) {
+    state_of(accumulator)->is_incomplete = !state_of(accumulator)->is_closed;
+}
+
+void wki_accumulator_abandon(wki_node *accumulator) {
+    state_of(accumulator)->is_closed = true;
+    replace_grad(state_of(accumulator), NULL);
+    wki_node_unref(accumulator);
+}
+
+wk_status wki_refit_accumulator(wk_tensor *t, const wki_geometry *geometry, wk_dtype dtype, bool keeps_grad) {
+    wki_node *old = t->accumulator;
+    if (!old) {
+        return WK_OK;
+    }
+    if (keeps_grad) {
+        state_of(old)->layout = layout_for(geometry);
+        return WK_OK;
+    }
+    wki_node *fitting = new_accumulator(geometry, dtype, t->storage->device);
+    if (!fitting) {
+        return wk_error();
+    }
+    fitting->hooks = old->hooks;
+    old->hooks = NULL;
+    state_of(fitting)->is_closed = state_of(old)->is_closed;
+    state_of(old)->is_outdated = true;
+    wki_retarget_retained(t, fitting);
+    t->accumulator = fitting;
+    wki_accumulator_abandon(old);
+    return WK_OK;
+}
+
+static wk_status set_requires_grad(wk_tensor *t, bool on) {
+    if (wki_check_argument(t, "the tensor")) {
+        return wk_error();
+    }
+    if (!wk_is_leaf(t)) {
+        return on ? WK_OK
+                  : wki_fail(WK_ERROR_AUTOGRAD, "only a leaf can be frozen. Use wk_detach to cut a tensor's history.");
+    }
+    if (on && (wki_require_floating(t, "a tensor that requires grad") || !wki_accumulator_of(t))) {
+        return wk_error();
+    }
+    if (on && !t->wants_grad) {
+        wki_become_leaf(t);
+    }
+    if (t->accumulator && on != t->wants_grad) {
+        state_of(t->accumulator)->is_closed = !on;
+    }
+    t->wants_grad = on;
+    return WK_OK;
+}
+
+wk_tensor *wk_requires_grad_(wk_tensor *t, bool on) {
+    bool entered = wki_enter("requires_grad_", WKI_CALLER);
+    wk_status status = set_requires_grad(t, on);
+    wki_leave(entered);
+    return status == WK_OK ? t : NULL;
+}
+
+wk_tensor *wki_grad_of(const wk_tensor *t) {
+    return t->accumulator ? state_of(t->accumulator)->grad : NULL;
+}
+
+bool wki_grad_is_incomplete(const wk_tensor *t) {
+    return t->accumulator && state_of(t->accumulator)->is_incomplete;
+}
+
+wk_tensor *wk_grad(wk_tensor *t) {
+    if (!t) {
+        wk_error_set(WK_ERROR_ARGUMENT, "grad(): the tensor is NULL");
+    }
+    if (!t || wk_error() || !t->accumulator) {
+        return NULL;
+    }
+    accumulator_state *state = state_of(t->accumulator);
+    pthread_mutex_lock(&state->lock);
+    wk_tensor *grad = wki_ref(state->grad);
+    pthread_mutex_unlock(&state->lock);
+    return wki_adopt(grad);
+}
+
+static wk_status set_grad(wk_tensor *t, wk_tensor *grad) {
+    if (wki_check_argument(t, "the tensor") || wki_require_floating(t, "a tensor with a gradient") ||
+        wki_require_dtype(grad, t->dtype, "the gradient")) {
+        return wk_error();
+    }
+    if (!wki_same_shape(wki_shape(t), wki_shape(grad))) {
+        return wki_fail(WK_ERROR_SHAPE, "the gradient has shape %s, and the tensor %s", wki_shape_text(grad).text,
+                        wki_shape_text(t).text);
+    }
+    wk_tensor *copy = wki_copy_elements(wki_new_like(t, t->dtype), grad);
+    if (copy && wki_accumulator_of(t)) {
+        replace_grad(state_of(t->accumulator), copy);
+    }
+    return wk_error();
+}
+
+wk_status wk_set_grad(wk_tensor *t, wk_tensor *grad) {
+    if (t && !grad) {
+        if (t->accumulator) {
+            replace_grad(state_of(t->accumulator), NULL);
+        }
+        return WK_OK;
+    }
+    bool entered = wki_enter("set_grad", WKI_CALLER);
+    wk_scope scope = wk_scope_begin();
+    wk_status status = set_grad(t, grad);
+    wk_scope_end(scope, NULL);
+    wki_leave(entered);
+    return status;
+}

@@ -1,0 +1,25 @@
+/* The engine: one backward pass over a graph. */
+#ifndef WICK_CORE_AUTOGRAD_ENGINE_H
+#define WICK_CORE_AUTOGRAD_ENGINE_H
+
+#include "core/autograd/graph.h"
+
+typedef struct {
+    wki_graph graph;
+    wk_tensor **grads;  /* for each output of each task, the sum so far; the pass holds a reference to each */
+    bool to_all_leaves; /* if not, the gradients of wanted tasks stay in `grads` */
+    bool retain_graph, create_graph;
+} wki_pass;
+
+/* Decides which tasks run, from those that are wanted, and refuses if any of them could not. It changes nothing. */
+wk_status wki_pass_check(wki_pass *pass);
+
+/* Adds to the gradient of one output of a task, and takes over the reference. */
+wk_status wki_pass_deliver(wki_pass *pass, const wki_task *task, size_t output, wk_tensor *grad);
+
+wk_status wki_pass_run(wki_pass *pass);
+
+/* Sums a gradient over the dimensions along which its input was broadcast. */
+wk_tensor *wki_sum_to(wk_tensor *grad, const wk_ints *shape);
+
+#endif

@@ -1,0 +1,444 @@
+/* Custom functions. They go through the driver's own steps (the write rule, overlap, versions, history and the alias
+ * check), in another order: only forward knows its outputs, so those steps that a plan would allow come after it.
+ *
+ * History follows what the outputs really alias, not what the function declares, so a wrong declaration can be an error
+ * but never a wrong gradient. */
+#include <stdalign.h>
+#include <string.h>
+
+#include "core/autograd/accumulator.h"
+#include "core/autograd/history.h"
+#include "core/autograd/region.h"
+#include "core/ops/checks.h"
+#include "core/runtime/allocator.h"
+#include "core/tensor/overlap.h"
+
+WKI_ASSERT_NO_TAIL_PADDING(wk_function, aliases);
+
+/* A node's attributes. It carries its own descriptor, since the user's need not last. */
+typedef struct {
+    wki_op op;
+    wk_status (*backward)(wk_context *context, wk_tensors grads, wk_tensor **input_grads);
+    alignas(max_align_t) unsigned char data[];
+} function_attributes;
+
+typedef struct {
+    wk_alias alias;
+    bool has_no_gradient;
+    wki_place before; /* of a written input */
+    wki_write write;
+} output_info;
+
+struct wk_context {
+    const wki_node *node;
+    const wki_backward *backward; /* NULL during forward */
+    output_info *outputs;
+    wk_tensor **to_save; /* the context holds a reference to each */
+    size_t save_count, save_capacity;
+};
+
+typedef struct {
+    wk_function function;
+    wk_tensors inputs;
+    wk_tensor **operands; /* what forward gets */
+    uint64_t *versions;   /* theirs, before it runs */
+    wk_tensor **outputs;
+    bool recording;
+    uint64_t era;
+    wki_node *node;
+    wk_context context;
+} application;
+
+wk_status wk_function_init(wk_function *function, size_t size) {
+    return wki_options_init(function, size, &(wk_function)WK_FUNCTION_DEFAULTS, "wk_function");
+}
+
+/* The context */
+
+static bool in_phase(const wk_context *context, bool backward, const char *call) {
+    if (!context || (context->backward != NULL) != backward) {
+        wk_error_set(WK_ERROR_ARGUMENT, "%s(): it takes the context of a running %s", call,
+                     backward ? "backward" : "forward");
+    }
+    return context && !wk_error();
+}
+
+void *wk_context_data(wk_context *context) {
+    if (!context) {
+        wk_error_set(WK_ERROR_ARGUMENT, "context_data(): the context is NULL");
+        return NULL;
+    }
+    return ((function_attributes *)context->node->attributes)->data;
+}
+
+bool wk_context_needs_grad(const wk_context *context, size_t input) {
+    if (!context || input >= context->node->input_count) {
+        wk_error_set(WK_ERROR_INDEX, "context_needs_grad(): the function has no input %zu", input);
+        return false;
+    }
+    return context->backward ? context->backward->needs[input] : context->node->edges[input].node != NULL;
+}
+
+wk_status wk_context_save(wk_context *context, wk_tensors tensors) {
+    if (tensors.n && !tensors.v) {
+        return wk_error_set(WK_ERROR_ARGUMENT, "context_save(): the list is NULL");
+    }
+    if (!in_phase(context, false, "context_save") ||
+        wki_reserve(&context->to_save, &context->save_capacity, context->save_count + tensors.n, sizeof(wk_tensor *))) {
+        return wk_error();
+    }
+    for (size_t i = 0; i < tensors.n; i++) {
+        context->to_save[context->save_count++] = wki_ref(tensors.v[i]);
+    }
+    return WK_OK;
+}
+
+wk_status wk_context_mark_non_differentiable(wk_context *context, size_t output) {
+    if (!in_phase(context, false, "context_mark_non_differentiable")) {
+        return wk_error();
+    }
+    if (output >= context->node->output_count) {
+        return wk_error_set(WK_ERROR_INDEX, "context_mark_non_differentiable(): the function has no output %zu",
+                            output);
+    }
+    context->outputs[output].has_no_gradient = true;
+    return WK_OK;
+}
+
+wk_tensor *wk_context_saved(wk_context *context, size_t index) {
+    if (!in_phase(context, true, "context_saved")) {
+        return NULL;
+    }
+    const wki_node *node = context->node;
+    if (index >= node->saved_count) {
+        wk_error_set(WK_ERROR_INDEX, "context_saved(): %s saved %zu tensors, so there is none with index %zu",
+                     node->op->name, node->saved_count, index);
+        return NULL;
+    }
+    wk_tensor *t = context->backward->saved[index];
+    if (t && context->backward->recording && node->saved[index].role == WKI_SAVED_INTERMEDIATE && wki_is_floating(t)) {
+        wk_error_set(WK_ERROR_AUTOGRAD,
+                     "context_saved(): tensor %zu of %s is neither an input nor an output, so it has no history for "
+                     "gradients of gradients. Compute it again in backward.",
+                     index, node->op->name);
+        return NULL;
+    }
+    /* The node's own handle stays private. */
+    return !t || t->history.node ? wki_share(t) : wki_alias(t, &t->geometry);
+}
+
+static wk_status run_backward(const wki_backward *b) {
+    const wki_node *node = b->node;
+    for (size_t o = 0; o < node->output_count; o++) {
+        const wki_type *type = &node->output_types[o];
+        b->grads[o] = b->grads[o] ? wki_make_private(b->grads[o]) : wk_zeros(type->shape, type->dtype, type->device);
+    }
+    if (wk_error()) {
+        return wk_error();
+    }
+    wk_context context = {.node = node, .backward = b};
+    wki_site site = wki_suspend();
+    wk_status status = ((const function_attributes *)b->attributes)
+                           ->backward(&context, (wk_tensors){b->grads, node->output_count}, b->results);
+    wk_set_grad_enabled(b->recording);
+    wki_resume(site);
+    return status ? wki_fail(status, "it failed and left no message") : wk_error();
+}
+
+/* Before forward */
+
+static bool writes_input(wk_alias alias) {
+    return alias.kind == WK_ALIAS_IN_PLACE || alias.kind == WK_ALIAS_OUT;
+}
+
+static wk_status check_declaration(const application *a, size_t output) {
+    wk_alias alias = a->context.outputs[output].alias;
+    bool names_input = alias.kind != WK_ALIAS_FRESH && alias.kind != WK_ALIAS_SHARED;
+    if ((unsigned)alias.kind > WK_ALIAS_SHARED ||
+        (names_input && (alias.input < 0 || (size_t)alias.input >= a->inputs.n || !a->inputs.v[alias.input]))) {
+        return wki_fail(WK_ERROR_ARGUMENT, "output %zu's alias has no valid kind, or names an input that is not there",
+                        output);
+    }
+    return WK_OK;
+}
+
+static wk_status admit_write(application *a, size_t output) {
+    output_info *info = &a->context.outputs[output];
+    size_t index = (size_t)info->alias.input;
+    wk_tensor *t = a->inputs.v[index];
+    /* With no backward, a gradient that reaches the out argument is an error later, so only the write rule applies. */
+    if (info->alias.kind == WK_ALIAS_OUT && a->recording && (a->function.backward || wki_may_write(t, true))) {
+        return wki_fail_out_requires_grad();
+    }
+    if (wki_check_may_write(t, a->recording) || wki_check_no_self_overlap(t)) {
+        return wk_error();
+    }
+    for (size_t earlier = 0; earlier < output; earlier++) {
+        const wk_tensor *other = a->context.outputs[earlier].write.destination;
+        if (other && (other == t || wki_overlap(other, t))) {
+            return wki_fail(WK_ERROR_IN_PLACE, "two of the tensors that it writes overlap");
+        }
+    }
+    info->write.destination = t;
+    if (a->recording && wki_is_floating(t) &&
+        ((wki_requires_grad(t) && wki_region_check_recorded_write(t)) || wki_prepare_write(&info->write, t))) {
+        return wk_error();
+    }
+    a->outputs[output] = a->operands[index] = wki_region_skips_write(t) ? wki_snapshot(t) : t;
+    if (a->outputs[output]) {
+        info->before = wki_place_of(a->outputs[output]);
+    }
+    return wk_error();
+}
+
+/* The output that input i is declared to be written as, or NULL. */
+static const output_info *written_as(const application *a, size_t i) {
+    for (size_t o = 0; o < a->function.output_count; o++) {
+        const output_info *info = &a->context.outputs[o];
+        if (writes_input(info->alias) && (size_t)info->alias.input == i) {
+            return info;
+        }
+    }
+    return NULL;
+}
+
+static wk_status prepare_operand(application *a, size_t i) {
+    wk_tensor *t = a->inputs.v[i];
+    if (!written_as(a, i)) {
+        bool is_spoiled = false;
+        for (size_t o = 0; o < a->function.output_count; o++) {
+            is_spoiled = is_spoiled || (a->outputs[o] && wki_overlap(a->outputs[o], t));
+        }
+        a->operands[i] = is_spoiled ? wki_snapshot(t) : t;
+        wki_region_note_read(t);
+    }
+    a->versions[i] = a->operands[i] ? a->operands[i]->version->value : 0;
+    return wk_error();
+}
+
+static wk_status make_node(application *a, const char *name, const void *data, size_t data_size) {
+    static const wki_op placeholder = {.name = "function"};
+    if (data_size > SIZE_MAX / 2) {
+        return wki_fail(WK_ERROR_ARGUMENT, "the data's size, %zu, is more than any memory", data_size);
+    }
+    size_t size = sizeof(function_attributes) + data_size;
+    a->node = a->recording
+                  ? wki_node_for(&placeholder, a->inputs, a->function.output_count, NULL, size)
+                  : wki_node_adopt(wki_node_new(&placeholder, a->inputs.n, a->function.output_count, NULL, size));
+    if (!a->node) {
+        return wk_error();
+    }
+    function_attributes *attributes = a->node->attributes;
+    attributes->op = (wki_op){.name = name, .once_differentiable = !a->function.differentiable_backward};
+    attributes->backward = a->function.backward;
+    if (data) {
+        memcpy(attributes->data, data, data_size);
+    }
+    a->node->op = &attributes->op;
+    a->context.node = a->node;
+    return WK_OK;
+}
+
+static wk_status admit(application *a) {
+    size_t count = a->function.output_count;
+    a->operands = wki_scope_alloc(a->inputs.n, sizeof *a->operands);
+    a->versions = wki_scope_alloc(a->inputs.n, sizeof *a->versions);
+    a->outputs = wki_scope_alloc(count, sizeof *a->outputs);
+    a->context.outputs = wki_scope_alloc(count, sizeof *a->context.outputs);
+    for (size_t i = 0; i < a->inputs.n && !wk_error(); i++) {
+        a->recording = a->recording || (a->inputs.v[i] && wk_is_grad_enabled() && wki_requires_grad(a->inputs.v[i]));
+    }
+    for (size_t i = 0; i < a->inputs.n && a->recording && !wk_error(); i++) {
+        if (a->inputs.v[i]) {
+            wki_refresh_history(a->inputs.v[i]);
+        }
+    }
+    for (size_t o = 0; o < count && !wk_error(); o++) {
+        a->context.outputs[o].alias = a->function.aliases ? a->function.aliases[o] : (wk_alias){WK_ALIAS_FRESH, 0};
+        if (check_declaration(a, o) == WK_OK && writes_input(a->context.outputs[o].alias)) {
+            admit_write(a, o);
+        }
+    }
+    for (size_t i = 0; i < a->inputs.n && !wk_error(); i++) {
+        if (a->inputs.v[i]) {
+            prepare_operand(a, i);
+        }
+    }
+    return wk_error();
+}
+
+/* After forward */
+
+static bool was_written(const application *a, size_t i) {
+    return a->operands[i] && a->operands[i]->version->value != a->versions[i];
+}
+
+static void check_undeclared_writes(const application *a) {
+    for (size_t i = 0; i < a->inputs.n; i++) {
+        bool explained = !was_written(a, i);
+        for (size_t j = 0; j < a->inputs.n && !explained; j++) {
+            explained = written_as(a, j) && a->operands[j]->version == a->operands[i]->version;
+        }
+        if (!explained && (wki_checks_aliasing() || (a->recording && wki_requires_grad(a->inputs.v[i])))) {
+            wki_fail(WK_ERROR_ALIASING, "forward wrote input %zu, which no output's alias declares", i);
+        }
+    }
+}
+
+static void check_outputs(const application *a) {
+    wk_tensors outputs = {a->outputs, a->function.output_count};
+    wki_check_list(outputs, "forward's outputs");
+    for (size_t o = 0; o < outputs.n && !wk_error(); o++) {
+        const output_info *info = &a->context.outputs[o];
+        if (wki_checks_aliasing() || writes_input(info->alias)) {
+            wki_check_alias(info->alias, (wk_tensors){a->operands, a->inputs.n}, outputs, o, &info->before, a->era);
+        }
+        a->node->output_types[o] = wki_type_of(outputs.v[o]);
+    }
+    check_undeclared_writes(a);
+}
+
+static size_t position_of(const wk_tensor *t, wk_tensor *const *list, size_t count) {
+    size_t i = 0;
+    while (i < count && list[i] != t) {
+        i++;
+    }
+    return i;
+}
+
+static void save_tensors(const application *a) {
+    const wk_context *context = &a->context;
+    wki_reserve_saved(a->node, context->save_count);
+    for (size_t s = 0; s < context->save_count && !wk_error(); s++) {
+        const wk_tensor *t = context->to_save[s];
+        size_t input = position_of(t, a->operands, a->inputs.n);
+        size_t output = position_of(t, a->outputs, a->function.output_count);
+        if (input < a->inputs.n && !written_as(a, input)) {
+            wki_save(a->node, t, WKI_SAVED_INPUT, input);
+        } else {
+            wki_save(a->node, t, output < a->function.output_count ? WKI_SAVED_OUTPUT : WKI_SAVED_INTERMEDIATE, output);
+        }
+    }
+    if (!wk_error()) {
+        wki_seal_saved(a->node);
+    }
+}
+
+/* Even after a failure, an input that was written must not keep the history of its old values. The node then has no
+ * backward, so a gradient that reaches it is an error. */
+static void commit_writes(const application *a) {
+    for (size_t o = 0; a->recording && o < a->function.output_count; o++) {
+        const output_info *info = &a->context.outputs[o];
+        const wk_tensor *t = info->write.destination;
+        if (t && wki_is_floating(t) && was_written(a, (size_t)info->alias.input) &&
+            (wki_requires_grad(t) || (!info->has_no_gradient && !wk_error() && !wki_region_check_recorded_write(t)))) {
+            a->node->output_types[o] = wki_type_of(t);
+            wki_commit_write(&info->write, a->node, o);
+        }
+    }
+}
+
+/* Whether anything but this output can reach its elements. */
+static bool is_aliased(const application *a, size_t output) {
+    const wk_tensor *t = a->outputs[output];
+    bool aliased = t->base || t->storage->era < a->era;
+    for (size_t i = 0; i < a->inputs.n; i++) {
+        aliased = aliased || (a->operands[i] && wki_may_overlap(a->operands[i], t));
+    }
+    for (size_t o = 0; o < a->function.output_count; o++) {
+        aliased = aliased || (o != output && wki_overlap(a->outputs[o], t));
+    }
+    return aliased;
+}
+
+/* New handles, because forward's own may be the user's, with a history or a purpose of their own. */
+static wk_tensor **wrap_outputs(const application *a) {
+    wk_tensor **results = wki_scope_alloc(a->function.output_count, sizeof *results);
+    for (size_t o = 0; o < a->function.output_count && !wk_error(); o++) {
+        const output_info *info = &a->context.outputs[o];
+        wk_tensor *t = a->outputs[o];
+        if (info->write.destination) {
+            results[o] = info->write.destination;
+            continue;
+        }
+        results[o] =
+            is_aliased(a, o) ? wki_new_view(t, &t->geometry, WKI_FROM_CUSTOM_FUNCTION) : wki_alias(t, &t->geometry);
+        if (results[o] && a->recording && wki_is_floating(t) && !info->has_no_gradient) {
+            wki_set_history(results[o], a->node, o);
+        }
+    }
+    return results;
+}
+
+static wk_tensor **run_forward(application *a, bool watch_for_nan) {
+    wk_tensors operands = {a->operands, a->inputs.n};
+    watch_for_nan = watch_for_nan && !wki_any_nan(operands);
+    a->era = wki_begin_era();
+    wki_site site = wki_suspend();
+    bool was_enabled = wk_set_grad_enabled(false);
+    bool was_detecting = wk_set_detect_nan(false); /* as in a composed op, a part may make a NaN that another masks */
+    wk_status status = a->function.forward(&a->context, operands, a->outputs);
+    wk_set_detect_nan(was_detecting);
+    wk_set_grad_enabled(was_enabled);
+    wki_resume(site);
+    if (status) {
+        wki_fail(status, "forward failed and left no message");
+    }
+    for (size_t i = 0; i < a->inputs.n && !wk_error(); i++) {
+        if (written_as(a, i) && !was_written(a, i)) {
+            wki_bump_version(a->operands[i]); /* it wrote through a pointer */
+        }
+    }
+    if (!wk_error()) {
+        check_outputs(a);
+    }
+    if (a->recording && !wk_error()) {
+        save_tensors(a);
+    }
+    if (a->function.backward && !wk_error()) {
+        ((function_attributes *)a->node->attributes)->op.backward = run_backward;
+    }
+    commit_writes(a);
+    if (watch_for_nan && wki_any_nan((wk_tensors){a->outputs, a->function.output_count})) {
+        wki_fail_made_nan();
+    }
+    return wk_error() ? NULL : wrap_outputs(a);
+}
+
+static const char *read_function(wk_function *function, const wk_function *given, wk_tensors inputs) {
+    bool entered = wki_enter("function_apply", NULL);
+    const char *name = NULL;
+    if (!given || (inputs.n && !inputs.v)) {
+        wki_fail(WK_ERROR_ARGUMENT, "the %s is NULL", given ? "list of inputs" : "function");
+    } else if (!wk_error() && wki_options_read(function, given, "wk_function") == WK_OK) {
+        if (function->name && function->forward && function->output_count > 0) {
+            name = wki_intern(function->name);
+        } else {
+            wki_fail(WK_ERROR_ARGUMENT, "a function needs a name, a forward and at least one output");
+        }
+    }
+    wki_leave(entered);
+    return name;
+}
+
+wk_tensors wk_function_apply(const wk_function *function, wk_tensors inputs, const void *data, size_t data_size) {
+    application a = {.function = WK_FUNCTION_DEFAULTS, .inputs = inputs};
+    const char *name = read_function(&a.function, function, inputs);
+    if (!name) {
+        return WK_NO_TENSORS;
+    }
+    bool entered = wki_enter(name, WKI_CALLER);
+    wk_scope scope = wk_scope_begin();
+    wk_tensor **results = NULL;
+    if (admit(&a) == WK_OK && make_node(&a, name, data, data_size) == WK_OK) {
+        results = run_forward(&a, wki_detects_nan());
+    }
+    for (size_t s = 0; s < a.context.save_count; s++) {
+        wki_unref(a.context.to_save[s]);
+    }
+    wki_free(a.context.to_save);
+    wk_tensors kept =
+        wk_scope_end_many(scope, wk_error() ? WK_NO_TENSORS : (wk_tensors){results, a.function.output_count});
+    wki_leave(entered);
+    return kept;
+}

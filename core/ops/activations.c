@@ -1,0 +1,115 @@
+/* Element-wise activation functions. Each has a fused backward formula, which is an op too. */
+#include "core/autograd/node.h"
+#include "core/ops/elementwise.h"
+
+/* The fused ops take the gradient and the saved tensor. Those of the piecewise linear functions are their own backward;
+ * the smooth ones are composed instead when backward is being recorded. */
+static wk_tensor *fused_gradient(const wki_op *op, const wki_backward *b, wk_tensor *saved, double parameter) {
+    return WKI_CALL(*op, WKI_WITH(wki_parameter, parameter), b->grad, saved);
+}
+
+static wk_tensor *piecewise_gradient(const wki_backward *b, size_t input) {
+    return input == 0 ? fused_gradient(b->node->op, b, b->in[1], wki_parameter_of(b)) : wki_zero_gradient(b, input);
+}
+
+static const wki_op relu_backward_op = {WKI_ELEMENTWISE("relu_backward", RELU_BACKWARD, WKI_FLOAT_ONLY),
+                                        .gradient = piecewise_gradient, .saves = {WKI_IN(1)}};
+
+static wk_tensor *relu_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
+    return fused_gradient(&relu_backward_op, b, b->out[0], 0);
+}
+static const wki_op relu_op = {WKI_ELEMENTWISE("relu", RELU, WKI_NOT_BOOL), .gradient = relu_gradient,
+                               .saves = {WKI_OUT(0)}};
+
+wk_tensor *wk_relu(wk_tensor *t) {
+    return WKI_CALL(relu_op, WKI_NO_ATTRIBUTES, t);
+}
+wk_tensor *wk_relu_(wk_tensor *self) {
+    return WKI_CALL_(relu_op, WKI_NO_ATTRIBUTES, self);
+}
+
+static const wki_op leaky_relu_backward_op = {
+    WKI_ELEMENTWISE("leaky_relu_backward", LEAKY_RELU_BACKWARD, WKI_FLOAT_ONLY), .gradient = piecewise_gradient,
+    .saves = {WKI_IN(1)}};
+
+wk_tensor *wki_leaky_relu_backward(wk_tensor *grad, wk_tensor *saved, double negative_slope) {
+    return WKI_CALL(leaky_relu_backward_op, WKI_WITH(wki_parameter, negative_slope), grad, saved);
+}
+
+static wk_tensor *leaky_relu_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
+    return wki_leaky_relu_backward(b->grad, b->in[0] ? b->in[0] : b->out[0], wki_parameter_of(b));
+}
+#define LEAKY_RELU WKI_ELEMENTWISE("leaky_relu", LEAKY_RELU, WKI_FLOAT_ONLY), .gradient = leaky_relu_gradient
+static const wki_op leaky_relu_op = {LEAKY_RELU, .saves = {WKI_IN(0)}};
+/* Unless the slope is negative the result has the input's sign, which spares an in-place call a copy of its input. */
+static const wki_op leaky_relu_from_result_op = {LEAKY_RELU, .saves = {WKI_OUT(0)}};
+
+wk_tensor *wk_leaky_relu(wk_tensor *t, double negative_slope) {
+    return WKI_CALL(leaky_relu_op, WKI_WITH(wki_parameter, negative_slope), t);
+}
+wk_tensor *wk_leaky_relu_(wk_tensor *self, double negative_slope) {
+    const wki_op *op = negative_slope < 0 ? &leaky_relu_op : &leaky_relu_from_result_op;
+    return WKI_CALL_(*op, WKI_WITH(wki_parameter, negative_slope), self);
+}
+
+static wk_tensor *one_minus(wk_tensor *t) {
+    return wk_sub(wk_scalar_int(1), t);
+}
+
+static const wki_op sigmoid_backward_op = {WKI_ELEMENTWISE("sigmoid_backward", SIGMOID_BACKWARD, WKI_FLOAT_ONLY)};
+
+static wk_tensor *sigmoid_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
+    wk_tensor *y = b->out[0];
+    return b->recording ? wk_mul(wk_mul(b->grad, y), one_minus(y)) : fused_gradient(&sigmoid_backward_op, b, y, 0);
+}
+static const wki_op sigmoid_op = {WKI_ELEMENTWISE("sigmoid", SIGMOID, WKI_TO_FLOAT), .gradient = sigmoid_gradient,
+                                  .saves = {WKI_OUT(0)}};
+
+wk_tensor *wk_sigmoid(wk_tensor *t) {
+    return WKI_CALL(sigmoid_op, WKI_NO_ATTRIBUTES, t);
+}
+wk_tensor *wk_sigmoid_(wk_tensor *self) {
+    return WKI_CALL_(sigmoid_op, WKI_NO_ATTRIBUTES, self);
+}
+wk_tensor *wk_sigmoid_out(wk_tensor *out, wk_tensor *t) {
+    return WKI_CALL_OUT(sigmoid_op, out, WKI_NO_ATTRIBUTES, t);
+}
+
+static const wki_op tanh_backward_op = {WKI_ELEMENTWISE("tanh_backward", TANH_BACKWARD, WKI_FLOAT_ONLY)};
+
+static wk_tensor *tanh_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
+    wk_tensor *y = b->out[0];
+    return b->recording ? wk_mul(b->grad, one_minus(wk_mul(y, y))) : fused_gradient(&tanh_backward_op, b, y, 0);
+}
+static const wki_op tanh_op = {WKI_ELEMENTWISE("tanh", TANH, WKI_TO_FLOAT), .gradient = tanh_gradient,
+                               .saves = {WKI_OUT(0)}};
+
+wk_tensor *wk_tanh(wk_tensor *t) {
+    return WKI_CALL(tanh_op, WKI_NO_ATTRIBUTES, t);
+}
+wk_tensor *wk_tanh_(wk_tensor *self) {
+    return WKI_CALL_(tanh_op, WKI_NO_ATTRIBUTES, self);
+}
+wk_tensor *wk_tanh_out(wk_tensor *out, wk_tensor *t) {
+    return WKI_CALL_OUT(tanh_op, out, WKI_NO_ATTRIBUTES, t);
+}
+
+static const wki_op silu_backward_op = {WKI_ELEMENTWISE("silu_backward", SILU_BACKWARD, WKI_FLOAT_ONLY)};
+
+static wk_tensor *silu_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
+    wk_tensor *x = b->in[0];
+    if (!b->recording) {
+        return fused_gradient(&silu_backward_op, b, x, 0);
+    }
+    wk_tensor *s = wk_sigmoid(x);
+    return wk_mul(wk_mul(b->grad, s), wk_add_scalar(wk_mul(x, one_minus(s)), 1));
+}
+static const wki_op silu_op = {WKI_ELEMENTWISE("silu", SILU, WKI_FLOAT_ONLY), .gradient = silu_gradient,
+                               .saves = {WKI_IN(0)}};
+
+wk_tensor *wk_silu(wk_tensor *t) {
+    return WKI_CALL(silu_op, WKI_NO_ATTRIBUTES, t);
+}
+wk_tensor *wk_silu_(wk_tensor *self) {
+    return WKI_CALL_(silu_op, WKI_NO_ATTRIBUTES, self);
+}

@@ -1,0 +1,169 @@
+/* Batch normalisation as one op, with and without a fused activation. */
+#include "core/ops/batch_norm.h"
+
+#include <math.h>
+
+#include "core/autograd/node.h"
+#include "core/ops/elementwise.h"
+
+enum { X, RUNNING_MEAN, RUNNING_VAR, WEIGHT, BIAS };
+enum { Y, MEAN, INVSTD };
+
+typedef struct {
+    double momentum, eps, negative_slope;
+} batch_norm_attributes;
+
+static bool is_training(const wki_op *op) {
+    return op->updates != 0;
+}
+
+static wk_status plan_batch_norm(wki_call *call) {
+    const batch_norm_attributes *a = call->attributes;
+    wk_tensor *const *in = call->inputs.v;
+    static const char *const names[] = {"running_mean", "running_var", "weight", "bias"};
+    if (wki_check_channels(in[X], (wk_tensors){in + 1, 4}, names) ||
+        wki_check_running(in[RUNNING_MEAN], in[RUNNING_VAR], a->momentum, a->eps)) {
+        return wk_error();
+    }
+    if (!is_training(call->op) && !in[RUNNING_MEAN]) {
+        return wki_fail(WK_ERROR_ARGUMENT, "outside training it needs running_mean and running_var");
+    }
+    if (is_training(call->op) && wki_values_per_channel(wki_shape(in[X])) == 1) {
+        return wki_fail(WK_ERROR_SHAPE, "training needs more than one value a channel, but the input has shape %s",
+                        wki_shape_text(in[X]).text);
+    }
+    return wki_result_like(call, in[X], in[X]->dtype) ? wk_error() : wki_result_statistics(call, in[X], 2);
+}
+
+/* The statistics that were used are outputs, so backward never depends on the running ones, which move on. */
+static wk_status run_batch_norm(const wki_call *call) {
+    const batch_norm_attributes *a = call->attributes;
+    wk_tensor *const *in = call->inputs.v;
+    wki_batch_norm_args args = {.x = wki_array_of(in[X]),
+                                .out = wki_array_of(call->outputs[Y]),
+                                .mean = wki_array_of(call->outputs[MEAN]),
+                                .invstd = wki_array_of(call->outputs[INVSTD]),
+                                .weight = wki_array_of(in[WEIGHT]),
+                                .bias = wki_array_of(in[BIAS]),
+                                .running_mean = wki_array_of(in[RUNNING_MEAN]),
+                                .running_var = wki_array_of(in[RUNNING_VAR]),
+                                .momentum = a->momentum,
+                                .eps = a->eps,
+                                .negative_slope = a->negative_slope};
+    if (is_training(call->op)) {
+        call->backend->batch_norm_stats(&args);
+    } else if (wki_copy_elements(call->outputs[MEAN], in[RUNNING_MEAN])) {
+        wk_tensor *invstd = wk_rsqrt(wk_add_scalar(wk_to_dtype(in[RUNNING_VAR], WK_F64), a->eps));
+        wki_copy_elements(invstd ? call->outputs[INVSTD] : NULL, invstd);
+    }
+    return wk_error() ? wk_error() : call->backend->batch_norm_elemt(&args);
+}
+
+/* The gradients of (x - mean) * invstd * weight + bias, where in training the statistics depend on x. */
+static wk_status normalised_backward(const wki_backward *b, wk_tensor *grad, wk_tensor *x, wk_tensor *mean,
+                                     wk_tensor *invstd, wk_tensor *weight) {
+    if (wk_error()) {
+        return wk_error();
+    }
+    wk_tensor *sum_dy_xmu = wk_empty_like(invstd);
+    b->results[WEIGHT] = wk_empty_like(invstd);
+    b->results[BIAS] = wk_empty_like(invstd);
+    b->results[X] = b->needs[X] ? wk_empty_like(x) : NULL;
+    const wki_backend *backend = x->storage->backend;
+    wki_batch_norm_args args = {.x = wki_array_of(x),
+                                .grad = wki_array_of(grad),
+                                .out = wki_array_of(b->results[X]),
+                                .mean = wki_array_of(mean),
+                                .invstd = wki_array_of(invstd),
+                                .weight = wki_array_of(weight),
+                                .sum_dy = wki_array_of(b->results[BIAS]),
+                                .sum_dy_xmu = wki_array_of(sum_dy_xmu),
+                                .grad_weight = wki_array_of(b->results[WEIGHT]),
+                                .negative_slope = 1};
+    if (wk_error() || backend->batch_norm_backward_reduce(&args) || !b->needs[X]) {
+        return wk_error();
+    }
+    if (is_training(b->node->op)) {
+        return backend->batch_norm_backward_elemt(&args);
+    }
+    args.x = args.grad;
+    args.mean = wki_array_of(wk_zeros_like(invstd));
+    return wk_error() ? wk_error() : backend->batch_norm_elemt(&args);
+}
+
+static wk_status batch_norm_backward(const wki_backward *b) {
+    return normalised_backward(b, b->grad, b->in[X], b->out[MEAN], b->out[INVSTD], b->in[WEIGHT]);
+}
+
+/* Undoing the activation gives z = xhat * weight + bias. That is x again, but with `bias` for its mean and 1 / weight
+ * for its invstd, and one more factor brings its gradient back to x's scale. */
+static wk_status activated_backward(const wki_backward *b) {
+    double slope = ((const batch_norm_attributes *)b->attributes)->negative_slope;
+    wk_tensor *y = b->out[Y];
+    wk_tensor *invstd = b->out[INVSTD];
+    wk_tensor *weight = b->in[WEIGHT] ? wk_to_dtype(b->in[WEIGHT], WK_F64) : wk_ones_like(invstd);
+    wk_tensor *bias = b->in[BIAS] ? b->in[BIAS] : wk_zeros_like(invstd);
+    return normalised_backward(b, wki_leaky_relu_backward(b->grad, y, slope), wk_leaky_relu(y, 1 / slope), bias,
+                               wk_reciprocal(weight), wk_mul(wk_mul(weight, weight), invstd));
+}
+
+static wk_status plan_activated(wki_call *call) {
+    /* Recovering xhat subtracts the bias, which cancels this many digits of it: three of float32's seven. */
+    const double smallest_weight_to_bias = 1e-3;
+    double slope = ((const batch_norm_attributes *)call->attributes)->negative_slope;
+    wk_tensor *weight = call->inputs.v[WEIGHT];
+    wk_tensor *bias = call->inputs.v[BIAS];
+    if (!(slope > 0) || isinf(slope)) {
+        return wki_fail(WK_ERROR_ARGUMENT, "the slope must be positive, so that backward can undo it, not %g", slope);
+    }
+    if (plan_batch_norm(call) || !call->recording || (!weight && !bias)) {
+        return wk_error();
+    }
+    wk_tensor *size = weight ? wk_abs(weight) : wk_ones_like(bias);
+    wk_tensor *too_small = wk_le(size, bias ? wk_mul_scalar(wk_abs(bias), smallest_weight_to_bias) : wk_scalar_int(0));
+    if (wk_item(wk_sum(too_small)) > 0) {
+        return wki_fail(WK_ERROR_AUTOGRAD,
+                        "channel %.0f's weight is zero or tiny beside its bias, so backward could not recover the "
+                        "input. Use wk_batch_norm and wk_leaky_relu_.",
+                        wk_item(wk_argmax(too_small)));
+    }
+    return wk_error();
+}
+
+enum {
+    RUNNING = WKI_IN(RUNNING_MEAN) | WKI_IN(RUNNING_VAR),
+    FROM_INPUT = WKI_IN(X) | WKI_IN(WEIGHT) | WKI_OUT(MEAN) | WKI_OUT(INVSTD),
+    FROM_RESULT = WKI_OUT(Y) | WKI_IN(WEIGHT) | WKI_IN(BIAS) | WKI_OUT(INVSTD)
+};
+#define COMMON \
+    .optional = RUNNING | WKI_IN(WEIGHT) | WKI_IN(BIAS), .constant = RUNNING, .same_as_out = WKI_IN(X), \
+    .statistics = WKI_OUT(MEAN) | WKI_OUT(INVSTD), .run = run_batch_norm, .once_differentiable = true
+#define PLAIN \
+    "batch_norm", COMMON, .plan = plan_batch_norm, .backward = batch_norm_backward, \
+                          .saves = {[X] = FROM_INPUT, [WEIGHT] = FROM_INPUT, [BIAS] = FROM_INPUT}
+#define ACTIVATED \
+    "batch_norm_leaky_relu", COMMON, .plan = plan_activated, .backward = activated_backward, \
+                                     .saves = {[X] = FROM_RESULT, [WEIGHT] = FROM_RESULT, [BIAS] = FROM_RESULT}
+
+/* Indexed by `training`. */
+static const wki_op plain_ops[] = {{PLAIN}, {PLAIN, .updates = RUNNING}};
+static const wki_op activated_ops[] = {{ACTIVATED}, {ACTIVATED, .updates = RUNNING}};
+
+wk_tensor *wk_batch_norm(wk_tensor *x, wk_tensor *running_mean, wk_tensor *running_var, wk_tensor *weight,
+                         wk_tensor *bias, bool training, double momentum, double eps) {
+    return WKI_CALL(plain_ops[training], WKI_WITH(batch_norm_attributes, momentum, eps, 1), x, running_mean,
+                    running_var, weight, bias);
+}
+
+wk_tensor *wk_batch_norm_out(wk_tensor *out, wk_tensor *x, wk_tensor *running_mean, wk_tensor *running_var,
+                             wk_tensor *weight, wk_tensor *bias, bool training, double momentum, double eps) {
+    return WKI_CALL_OUT(plain_ops[training], out, WKI_WITH(batch_norm_attributes, momentum, eps, 1), x, running_mean,
+                        running_var, weight, bias);
+}
+
+wk_tensor *wk_batch_norm_leaky_relu_(wk_tensor *self, wk_tensor *running_mean, wk_tensor *running_var,
+                                     wk_tensor *weight, wk_tensor *bias, bool training, double momentum, double eps,
+                                     double negative_slope) {
+    return WKI_CALL_(activated_ops[training], WKI_WITH(batch_norm_attributes, momentum, eps, negative_slope), self,
+                     running_mean, running_var, weight, bias);
+}

@@ -1,0 +1,18 @@
+/* The running call, for the parts of core that record or replace it. error.h has the everyday calls. */
+#ifndef WICK_CORE_RUNTIME_SITE_H
+#define WICK_CORE_RUNTIME_SITE_H
+
+#include <string.h>
+
+#include "core/runtime/error.h"
+
+const wki_site *wki_current_site(void);
+
+/* wki_enter for one variant of an op. */
+bool wki_enter_variant(const char *name, const char *suffix, const void *caller);
+
+static inline bool wki_is_out_site(const wki_site *site) {
+    return strcmp(site->suffix, "_out") == 0;
+}
+
+#endif

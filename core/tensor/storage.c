@@ -1,0 +1,78 @@
+/* Making and freeing storage and version counters. */
+#include "core/tensor/storage.h"
+
+#include "core/runtime/allocator.h"
+#include "core/runtime/site.h"
+#include "core/tensor/tensor.h"
+
+static _Atomic uint64_t era;
+
+wki_storage *wki_storage_new(size_t bytes, wk_device device, void *external) {
+    const wki_backend *backend = wki_backend_for(device);
+    wki_storage *storage = backend ? wki_alloc(sizeof *storage) : NULL;
+    if (!storage) {
+        return NULL;
+    }
+    *storage = (wki_storage){.references = 1,
+                             .data = external ? external : backend->allocate(device.index, bytes),
+                             .bytes = bytes,
+                             .device = device,
+                             .backend = backend,
+                             .era = atomic_load_explicit(&era, memory_order_relaxed),
+                             .is_external = external != NULL};
+    if (!storage->data) {
+        wki_free(storage);
+        return NULL;
+    }
+    return storage;
+}
+
+void wki_storage_unref(wki_storage *storage) {
+    if (!storage || !wki_count_down(&storage->references)) {
+        return;
+    }
+    if (!storage->is_external) {
+        storage->backend->release(storage->device.index, storage->data);
+    } else if (storage->release) {
+        storage->release(storage->data, storage->user);
+    }
+    wki_free(storage);
+}
+
+wki_version *wki_version_new(void) {
+    wki_version *version = wki_alloc(sizeof *version);
+    if (version) {
+        *version = (wki_version){.references = 1, .era = atomic_load_explicit(&era, memory_order_relaxed)};
+    }
+    return version;
+}
+
+wki_version *wki_version_ref(wki_version *version) {
+    wki_count_up(&version->references);
+    return version;
+}
+
+void wki_version_unref(wki_version *version) {
+    if (version && wki_count_down(&version->references)) {
+        wki_free(version);
+    }
+}
+
+void wki_bump_version(wk_tensor *t) {
+    const wki_site *site = wki_current_site();
+    wki_version *version = t->version;
+    atomic_store_explicit(&version->writer_name, site->name, memory_order_relaxed);
+    atomic_store_explicit(&version->writer_suffix, site->suffix, memory_order_relaxed);
+    atomic_store_explicit(&version->writer_path, site->path, memory_order_relaxed);
+    atomic_store_explicit(&version->writer_caller, site->name ? site->caller : NULL, memory_order_relaxed);
+    atomic_fetch_add_explicit(&version->value, 1, memory_order_relaxed);
+}
+
+wki_site wki_last_writer(const wki_version *version) {
+    const char *suffix = version->writer_suffix;
+    return (wki_site){version->writer_name, suffix ? suffix : "", version->writer_path, version->writer_caller};
+}
+
+uint64_t wki_begin_era(void) {
+    return atomic_fetch_add(&era, 1) + 1;
+}

@@ -1,0 +1,1 @@
+wick_add_suite(core semantics.c)
