@@ -1,0 +1,86 @@
+/* The BatchNorm layer. */
+#include <inttypes.h>
+#include <math.h>
+#include <wick/batch_norm.h>
+#include <wick/elementwise.h>
+#include <wick/scope.h>
+#include <wick/tensor.h>
+
+#include "core/runtime/error.h"
+#include "nn/module.h"
+
+WKI_ASSERT_NO_TAIL_PADDING(wk_batch_norm_options, momentum);
+
+enum { WEIGHT, BIAS };
+enum { RUNNING_MEAN, RUNNING_VAR, NUM_BATCHES_TRACKED };
+enum { MIN_RANK = 2, MAX_RANK = 5 }; /* BatchNorm1d's [N, C] to BatchNorm3d's [N, C, D, H, W] */
+
+typedef struct {
+    int64_t num_features;
+    wk_batch_norm_options options;
+} batch_norm;
+
+wk_status wk_batch_norm_options_init(wk_batch_norm_options *options, size_t size) {
+    return wki_options_init(options, size, &(wk_batch_norm_options)WK_BATCH_NORM_DEFAULTS, "wk_batch_norm_options");
+}
+
+static wk_tensor *batch_norm_forward(wk_module *self, wk_tensor *x) {
+    const batch_norm *layer = wk_module_data(self);
+    const wk_batch_norm_options *o = &layer->options;
+    wk_ints shape = wk_shape(x);
+    if (shape.n < MIN_RANK || shape.n > MAX_RANK || shape.v[1] != layer->num_features) {
+        wk_error_set(WK_ERROR_SHAPE, "batch_norm(): the input must be [N, %" PRId64 ", ...], of rank %d to %d, not %s",
+                     layer->num_features, MIN_RANK, MAX_RANK, wki_ints_text(shape).text);
+        return NULL;
+    }
+    wk_tensor *batches = wki_module_tensor(self, WKI_BUFFER, NUM_BATCHES_TRACKED);
+    bool counts = self->training && o->track_running_stats && wk_numel(x) > 0;
+    double momentum = counts && o->cumulative ? 1 / (wk_item(batches) + 1) : o->momentum;
+    /* Made first, so that memory cannot run out between moving the statistics and counting the batch. */
+    wk_tensor *one = counts ? wk_scalar_int(1) : NULL;
+    wk_tensor *y = wk_batch_norm(
+        x, wki_module_tensor(self, WKI_BUFFER, RUNNING_MEAN), wki_module_tensor(self, WKI_BUFFER, RUNNING_VAR),
+        wki_module_tensor(self, WKI_PARAMETER, WEIGHT), wki_module_tensor(self, WKI_PARAMETER, BIAS),
+        self->training || !o->track_running_stats, momentum, o->eps);
+    if (counts) {
+        wk_add_(batches, one);
+    }
+    return y;
+}
+
+static void check_settings(const batch_norm *layer) {
+    const wk_batch_norm_options *o = &layer->options;
+    wki_module_check_dtype(o->dtype);
+    if (layer->num_features < 0) {
+        wki_fail(WK_ERROR_SHAPE, "the number of features, %" PRId64 ", is negative", layer->num_features);
+    } else if (!isfinite(o->eps) || o->eps < 0) {
+        wki_fail(WK_ERROR_ARGUMENT, "eps must be finite and not negative, not %g", o->eps);
+    } else if (!(o->momentum >= 0 && o->momentum <= 1)) {
+        wki_fail(WK_ERROR_ARGUMENT, "momentum must lie in [0, 1], not %g", o->momentum);
+    }
+}
+
+wk_module *wk_batch_norm_new(int64_t num_features, const wk_batch_norm_options *options) {
+    bool entered = wki_enter("batch_norm_new", WKI_CALLER);
+    batch_norm layer = {num_features, WK_BATCH_NORM_DEFAULTS};
+    wk_batch_norm_options *o = &layer.options;
+    wki_options_read(o, options, "wk_batch_norm_options");
+    check_settings(&layer);
+    wk_scope scope = wk_scope_begin();
+    wk_module *self = wk_module_new("BatchNorm", batch_norm_forward, &layer, sizeof layer);
+    wk_ints shape = WK_INTS(num_features);
+    if (o->affine) {
+        wk_register_parameter(self, "weight", wk_ones(shape, o->dtype, o->device));
+    }
+    if (o->affine && o->bias) {
+        wk_register_parameter(self, "bias", wk_zeros(shape, o->dtype, o->device));
+    }
+    if (o->track_running_stats) {
+        wk_register_buffer(self, "running_mean", wk_zeros(shape, o->dtype, o->device));
+        wk_register_buffer(self, "running_var", wk_ones(shape, o->dtype, o->device));
+        wk_register_buffer(self, "num_batches_tracked", wk_zeros(WK_NO_DIMS, WK_I64, o->device));
+    }
+    wk_scope_end(scope, NULL);
+    wki_leave(entered);
+    return wk_module_finish(self);
+}
