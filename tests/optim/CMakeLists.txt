@@ -1,0 +1,1 @@
+wick_add_suite(optim optimizer.c state.c clip.c schedule.c ema.c)
