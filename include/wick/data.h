@@ -1,4 +1,4 @@
-/* Datasets, and loaders that serve them in batches. readers.h makes datasets from files.
+/* Datasets, and loaders that serve them in batches. readers.h and table.h read files.
  *
  * A dataset is a fixed number of samples, each an input and, optionally, a target. It never changes once made. Like a
  * tensor it belongs to the innermost scope, so calls nest without leaking; a loader, or a dataset made from it, keeps
@@ -50,6 +50,8 @@ WK_API wk_batch wk_dataset_batch(wk_dataset *dataset, int64_t start, int64_t sto
 
 /* The samples that `indices`, an int64 vector, names. It is copied. */
 WK_API wk_dataset *wk_dataset_subset(wk_dataset *dataset, wk_tensor *indices);
+/* Samples `start` up to but without `stop`. */
+WK_API wk_dataset *wk_dataset_slice(wk_dataset *dataset, int64_t start, int64_t stop);
 
 /* Holds out `fraction` of the samples, rounded to the nearest but leaving neither part empty. Which ones depends on
  * `seed` and the length alone. Each part keeps the dataset's order. */

@@ -24,10 +24,12 @@
 #include <wick/module.h>
 #include <wick/optimizer.h>
 #include <wick/random.h>
+#include <wick/readers.h>
 #include <wick/reductions.h>
 #include <wick/schedule.h>
 #include <wick/scope.h>
 #include <wick/state.h>
+#include <wick/table.h>
 #include <wick/tensor.h>
 #include <wick/views.h>
 
