@@ -1,0 +1,121 @@
+/* wick-bench-machine: the two limits that a step can meet, measured with no library in the way. It prints one line of
+ * JSON: float32 multiply-adds in registers, and the bandwidth of an optimizer's pattern of access over so much memory.
+ */
+#include <math.h>
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "measure.h"
+
+/* More independent chains than any processor needs to keep its multiply-add units busy, and no more than fit in its
+ * registers. */
+enum { CHAINS = 12, ROUNDS = 1 << 20, STREAMS = 4, TRIES = 5 };
+
+static volatile float factor = 0.5F;
+
+/* Each returns its floating-point operations. The build lets the compiler fuse the multiply and the add. */
+#define DEFINE_BURN(name, attributes, bytes) \
+    attributes static double name(void) { \
+        typedef float vector __attribute__((vector_size(bytes))); \
+        const vector half = (vector){0} + factor; \
+        vector chains[CHAINS]; \
+        for (int i = 0; i < CHAINS; i++) { \
+            chains[i] = half + (float)i; \
+        } \
+        for (int round = 0; round < ROUNDS; round++) { \
+            for (int i = 0; i < CHAINS; i++) { \
+                chains[i] = chains[i] * half + half; \
+            } \
+        } \
+        volatile vector sink = half; \
+        for (int i = 0; i < CHAINS; i++) { \
+            sink = sink + chains[i]; \
+        } \
+        return 2.0 * ROUNDS * CHAINS * (bytes) / sizeof(float); \
+    }
+
+DEFINE_BURN(burn_baseline, , 16)
+#ifdef __x86_64__
+DEFINE_BURN(burn_avx2, __attribute__((target("avx2,fma"))), 32)
+DEFINE_BURN(burn_avx512, __attribute__((target("avx512f"))), 64)
+#endif
+
+static double burn(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f")) {
+        return burn_avx512();
+    }
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        return burn_avx2();
+    }
+#endif
+    return burn_baseline();
+}
+
+static bool burn_on_all_threads(void *user) {
+    double flops = 0;
+#pragma omp parallel reduction(+ : flops)
+    flops += burn();
+    *(double *)user = flops;
+    return true;
+}
+
+typedef struct {
+    float *values;
+    size_t length; /* of each stream */
+} streams;
+
+/* Reads four streams and writes three of them back. */
+static bool stream_on_all_threads(void *user) {
+    const streams *s = user;
+    float *a = s->values;
+    float *b = a + s->length;
+    float *c = b + s->length;
+    const float *d = c + s->length;
+#pragma omp parallel for simd schedule(static)
+    for (size_t i = 0; i < s->length; i++) {
+        a[i] += d[i];
+        b[i] += d[i];
+        c[i] += d[i];
+    }
+    return true;
+}
+
+/* A peak is the best of several tries, since whatever else the machine does can only slow one down. */
+static double best_ms(bench_task task) {
+    double best = INFINITY;
+    for (int i = 0; i < TRIES; i++) {
+        best = fmin(best, bench_median_ms(task, 0.1));
+    }
+    return best;
+}
+
+int main(int argc, char **argv) {
+    double threads = 0;
+    double mib = 0;
+    if (argc != 3 || !bench_parse("THREADS", argv[1], 1, BENCH_MAX_THREADS, true, &threads) ||
+        !bench_parse("MIB", argv[2], 0.01, 1e6, false, &mib)) {
+        fputs("usage: wick-bench-machine THREADS MIB\n", stderr);
+        return BENCH_EXIT_USAGE;
+    }
+    omp_set_num_threads((int)threads);
+    double flops = 0;
+    double burn_ms = best_ms((bench_task){NULL, burn_on_all_threads, &flops});
+
+    /* Streams a quarter of a page apart do not compete for the same cache sets. */
+    streams s = {NULL, (size_t)(mib * 1024 * 1024 / STREAMS / 4096) * 1024 + 256};
+    s.values = aligned_alloc(64, STREAMS * s.length * sizeof(float));
+    if (!s.values) {
+        fprintf(stderr, "wick-bench-machine: cannot allocate %g MiB\n", mib);
+        return EXIT_FAILURE;
+    }
+    for (size_t i = 0; i < STREAMS * s.length; i++) {
+        s.values[i] = 1;
+    }
+    double stream_ms = best_ms((bench_task){NULL, stream_on_all_threads, &s});
+    double bytes = (2.0 * STREAMS - 1) * (double)s.length * sizeof(float);
+    printf("{\"gflops\": %.1f, \"gb_per_s\": %.1f}\n", flops / burn_ms / 1e6, bytes / stream_ms / 1e6);
+    free(s.values);
+    return EXIT_SUCCESS;
+}
