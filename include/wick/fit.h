@@ -50,7 +50,7 @@ typedef struct {
     double loss, lr, grad_norm;
     double epoch_loss;               /* the mean of the epoch's losses so far */
     const wk_evaluation *evaluation; /* the latest in this call, or NULL */
-    const wk_state *state;           /* during a callback, all that a checkpoint holds; NULL if there are none */
+    const wk_state *state;           /* in on_start of a resumed run, all that was loaded; otherwise NULL */
 } wk_fit_report;
 
 /* Returns whether to go on, or fails through wk_error_set. It runs in a scope of its own. */
@@ -75,14 +75,14 @@ typedef struct wk_fit_options {
 
     FILE *progress;           /* for the bar and the loop's few remarks: usually stderr */
     const char *metrics_path; /* JSON Lines */
-    int64_t log_every;        /* steps between its training lines; the last step always has one */
+    int64_t log_every;        /* steps between its training lines; the last of all always has one */
 
     const char *checkpoint_path; /* saved when the run ends or stops */
     int64_t checkpoint_every;    /* and after so many steps */
     int64_t keep_last;           /* as in wk_save_options */
-    wk_fit_best keep_best;       /* also saves after each evaluation, and keeps the best as in wk_save_options */
+    wk_fit_best keep_best;       /* also saves after each evaluation, and keeps the best as "run.best.h5" */
     bool resume;                 /* goes on from that file, or starts afresh, saying so, if it does not exist */
-    /* Adds the user's own entries to what is saved and resumed. The loop's lie behind "model/", "optimizer/",
+    /* Adds the user's own entries, at the start and before each save. The loop's lie behind "model/", "optimizer/",
      * "schedule/", "ema/", "generator/", "loader/" and "loop/". */
     wk_status (*add_state)(wk_state *state, void *user);
 

@@ -1,0 +1,215 @@
+/* A progress bar on a terminal, and plain lines anywhere else. It is a courtesy, so a write that fails is no error. */
+#include <inttypes.h>
+#include <locale.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+#include <wick/metrics.h>
+
+#include "core/runtime/allocator.h"
+
+static const double REDRAW_SECONDS = 0.1;    /* as fast as an eye follows */
+static const double PLAIN_LINE_SECONDS = 30; /* so that a log shows life, without filling up */
+enum { PLAIN_LINES = 10, DEFAULT_COLUMNS = 80, MIN_BAR = 8, MAX_BAR = 30 };
+
+#define ERASE_REST_OF_LINE "\033[K"
+
+/* Text that is cut off where it does not fit. */
+typedef struct {
+    char text[512];
+    size_t length;
+} line;
+
+struct wk_progress {
+    FILE *file;
+    locale_t c_locale;
+    bool on_terminal;
+    int64_t first, done, total;
+    double started, updated, shown; /* in seconds */
+    bool has_update, is_shown;      /* whether there was an update, and whether the file has the latest */
+    line label, values;
+};
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+WK_PRINTF(3, 4) static void append(const wk_progress *self, line *to, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    locale_t previous = uselocale(self->c_locale);
+    vsnprintf(to->text + to->length, sizeof to->text - to->length, format, arguments);
+    uselocale(previous);
+    va_end(arguments);
+    to->length += strlen(to->text + to->length);
+}
+
+static void append_duration(const wk_progress *self, line *to, double seconds) {
+    int64_t whole = (int64_t)fmin(seconds + 0.5, 1e15);
+    if (whole >= 3600) {
+        append(self, to, "%" PRId64 ":%02d:%02d", whole / 3600, (int)(whole / 60 % 60), (int)(whole % 60));
+    } else {
+        append(self, to, "%d:%02d", (int)(whole / 60), (int)(whole % 60));
+    }
+}
+
+/* The number of `parts`, out of that many in all, that `done` steps fill. */
+static int share(const wk_progress *self, int64_t done, int parts) {
+    return done == self->total ? parts : (int)((double)done * parts / (double)self->total);
+}
+
+/* "  812/2345  34%  412 steps/s  ETA 0:04  loss 0.3121" */
+static line figures(const wk_progress *self) {
+    line result = {0};
+    int digits = snprintf(NULL, 0, "%" PRId64, self->total);
+    append(self, &result, "%*" PRId64 "/%" PRId64 " %3d%%", digits, self->done, self->total,
+           share(self, self->done, 100));
+    double elapsed = self->updated - self->started;
+    double rate = elapsed > 0 ? (double)(self->done - self->first) / elapsed : 0;
+    if (rate > 0) {
+        if (rate >= 1) {
+            append(self, &result, "  %.*f steps/s", rate < 100, rate);
+        } else {
+            append(self, &result, "  %.1f s/step", 1 / rate);
+        }
+        bool complete = self->done == self->total;
+        append(self, &result, complete ? "  in " : "  ETA ");
+        append_duration(self, &result, complete ? elapsed : (double)(self->total - self->done) / rate);
+    }
+    append(self, &result, "%s", self->values.text);
+    return result;
+}
+
+static int columns_of(FILE *terminal) {
+    struct winsize size;
+    return ioctl(fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : DEFAULT_COLUMNS;
+}
+
+static void draw_bar(const wk_progress *self) {
+    int room = columns_of(self->file) - 1; /* a line that wraps could not be redrawn */
+    line right = figures(self);
+    line whole = self->label;
+    /* The width goes in steps, so that the bar holds still while the figures change length. */
+    int width = room - (int)(whole.length + right.length + strlen("[] "));
+    width = width >= MAX_BAR ? MAX_BAR : width / MIN_BAR * MIN_BAR;
+    if (width >= MIN_BAR) {
+        char bar[MAX_BAR];
+        memset(bar, '.', sizeof bar);
+        memset(bar, '#', (size_t)share(self, self->done, width));
+        append(self, &whole, "[%.*s] ", width, bar);
+    }
+    append(self, &whole, "%s", right.text);
+    fprintf(self->file, "\r%.*s" ERASE_REST_OF_LINE, room, whole.text);
+}
+
+static void show(wk_progress *self) {
+    if (self->on_terminal) {
+        draw_bar(self);
+    } else {
+        fprintf(self->file, "%s%s\n", self->label.text, figures(self).text);
+    }
+    fflush(self->file);
+    self->shown = self->updated;
+    self->is_shown = true;
+}
+
+wk_progress *wk_progress_new(FILE *file, int64_t done, int64_t total) {
+    if (!file) {
+        wk_error_set(WK_ERROR_ARGUMENT, "progress_new(): the file is NULL");
+    } else if (done < 0 || done > total) {
+        wk_error_set(WK_ERROR_ARGUMENT, "progress_new(): %" PRId64 " steps of %" PRId64 " cannot be done", done, total);
+    }
+    wk_progress *self = !file || wk_error() ? NULL : wki_alloc(sizeof *self);
+    if (!self) {
+        return NULL;
+    }
+    const char *terminal = getenv("TERM");
+    double time = now();
+    *self = (wk_progress){.file = file,
+                          .c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0),
+                          .on_terminal = isatty(fileno(file)) && !(terminal && strcmp(terminal, "dumb") == 0),
+                          .first = done,
+                          .done = done,
+                          .total = total,
+                          .started = time,
+                          .shown = time};
+    if (!self->c_locale) {
+        wki_free(self);
+        wk_error_set(WK_ERROR_MEMORY, "progress_new(): out of memory");
+        return NULL;
+    }
+    return self;
+}
+
+void wk_progress_free(wk_progress *progress) {
+    if (!progress) {
+        return;
+    }
+    if (progress->has_update && !progress->is_shown) {
+        show(progress);
+    }
+    if (progress->has_update && progress->on_terminal) {
+        fputc('\n', progress->file);
+        fflush(progress->file);
+    }
+    freelocale(progress->c_locale);
+    wki_free(progress);
+}
+
+wk_status wk_progress_update(wk_progress *progress, int64_t done, const char *label, const wk_metric *values,
+                             size_t count) {
+    if (!progress || (count > 0 && !values)) {
+        return wk_error_set(WK_ERROR_ARGUMENT, "progress_update(): the %s NULL", progress ? "values are" : "bar is");
+    }
+    if (wk_error() || done < progress->done || done > progress->total) {
+        return wk_error_set(WK_ERROR_ARGUMENT, "progress_update(): %" PRId64 " is not in [%" PRId64 ", %" PRId64 "]",
+                            done, progress->done, progress->total);
+    }
+    progress->label = progress->values = (line){0};
+    if (label) {
+        append(progress, &progress->label, "%s  ", label);
+    }
+    for (size_t i = 0; i < count; i++) {
+        append(progress, &progress->values, "  %s %#.4g", values[i].name ? values[i].name : "", values[i].value);
+    }
+    progress->updated = now();
+    double waited = progress->updated - progress->shown;
+    bool due = progress->on_terminal ? waited >= REDRAW_SECONDS || !progress->has_update || done == progress->total
+                                     : waited >= PLAIN_LINE_SECONDS || share(progress, done, PLAIN_LINES) >
+                                                                           share(progress, progress->done, PLAIN_LINES);
+    progress->done = done;
+    progress->has_update = true;
+    progress->is_shown = false;
+    if (due) {
+        show(progress);
+    }
+    return WK_OK;
+}
+
+wk_status wk_progress_print(wk_progress *progress, const char *format, ...) {
+    if (wk_error() || !progress || !format) {
+        return wk_error_set(WK_ERROR_ARGUMENT, "progress_print(): the %s is NULL", progress ? "format" : "bar");
+    }
+    bool over_bar = progress->on_terminal && progress->has_update;
+    if (over_bar) {
+        fputs("\r" ERASE_REST_OF_LINE, progress->file);
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    locale_t previous = uselocale(progress->c_locale);
+    vfprintf(progress->file, format, arguments);
+    uselocale(previous);
+    va_end(arguments);
+    fputc('\n', progress->file);
+    if (over_bar) {
+        show(progress);
+    }
+    fflush(progress->file);
+    return WK_OK;
+}
