@@ -1,1 +1,12 @@
-wick_add_suite(core semantics.c)
+wick_add_suite(core runtime.c tensors.c views.c autograd.c functions.c recompute.c semantics.c)
+
+enable_language(CXX)
+add_executable(test_cxx cxx.cpp)
+target_link_libraries(test_cxx PRIVATE wick)
+add_test(NAME cxx COMMAND test_cxx)
+
+add_test(NAME layer_check_refuses_an_upward_include
+  COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_BINARY_DIR}/upward -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/upward/optim/step.c "#include <wick/module.h>\n")
+set_tests_properties(layer_check_refuses_an_upward_include PROPERTIES
+  PASS_REGULAR_EXPRESSION "optim/step.c may not include wick/module.h")

@@ -1,17 +1,7 @@
 /* Worked cases of the law in docs/views-and-autograd.md, each with the value that it must give. */
 #include <stdio.h>
 
-#include "tests/support/test.h"
-
-static wk_tensor *times_one(wk_tensor *t) {
-    return wk_mul_scalar(t, 1);
-}
-
-static void backward_with(wk_tensor *t, wk_tensor *upstream) {
-    wk_backward_options options = WK_BACKWARD_DEFAULTS;
-    options.upstream = WK_TENSORS(upstream);
-    wk_autograd_backward(WK_TENSORS(t), WK_NO_TENSORS, &options);
-}
+#include "tests/core/helpers.h"
 
 TEST(write_to_overlapping_windows_is_refused) {
     wk_tensor *x = F32(1, 2, 3, 4);
@@ -93,7 +83,7 @@ TEST(weight_gradient_of_a_transposed_batch_is_one_product) {
     x = wk_transpose(wk_ones(WK_INTS(2, BATCH, WIDTH), WK_F32, WK_CPU), 0, 1);
     w = wk_requires_grad_(wk_ones(WK_INTS(WIDTH, WIDTH), WK_F32, WK_CPU), true);
     wk_tensor *loss = wk_sum(wk_matmul(x, w));
-    size_t before = wk_memory_stat(WK_CPU, WK_MEMORY_LIVE_BYTES);
+    size_t before = live_bytes();
     wk_memory_reset_peak(WK_CPU);
     wk_backward(loss);
     ck_assert_uint_lt(wk_memory_stat(WK_CPU, WK_MEMORY_PEAK_BYTES) - before, sizeof(float) * BATCH * WIDTH * WIDTH / 2);
@@ -207,7 +197,7 @@ enum { LAYERS = 8, ROWS = 512, CHANNELS = 64 };
 
 /* The bytes that a stack of normalised and activated layers keeps for backward. */
 static size_t kept_by_layers(bool in_place, wk_tensor *x, wk_tensor *weight, wk_tensor *bias) {
-    size_t before = wk_memory_stat(WK_CPU, WK_MEMORY_LIVE_BYTES);
+    size_t before = live_bytes();
     wk_scope forward = wk_scope_begin();
     wk_tensor *mixing = wk_eye(CHANNELS, CHANNELS, WK_F32, WK_CPU);
     wk_tensor *y = x;
@@ -217,7 +207,7 @@ static size_t kept_by_layers(bool in_place, wk_tensor *x, wk_tensor *weight, wk_
                      : wk_leaky_relu_(wk_batch_norm(y, NULL, NULL, weight, bias, true, 0.1, 1e-5), 0.1);
     }
     wk_tensor *loss = wk_scope_end(forward, wk_mean(wk_sin(y)));
-    size_t kept = wk_memory_stat(WK_CPU, WK_MEMORY_LIVE_BYTES) - before;
+    size_t kept = live_bytes() - before;
     wk_backward(loss);
     return kept;
 }
@@ -267,7 +257,7 @@ TEST(cross_entropy_combines_weights_smoothing_and_an_ignored_row) {
 TEST(an_index_out_of_range_is_named_with_its_position) {
     wk_tensor *table = wk_zeros(WK_INTS(3, 2), WK_F32, WK_CPU);
     wk_cross_entropy(table, I64(0, 1, 77), NULL);
-    assert_error(WK_ERROR_INDEX, "cross_entropy()", "77", "[2");
+    assert_error(WK_ERROR_INDEX, "cross_entropy()", "77", "position 2");
     wk_index_select(table, 0, I64(0, -5));
-    assert_error(WK_ERROR_INDEX, "index_select()", "-5", "[1]");
+    assert_error(WK_ERROR_INDEX, "index_select()", "-5", "position 1");
 }

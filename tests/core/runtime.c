@@ -1,0 +1,178 @@
+/* Errors, scopes, references, options and the allocator. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/core/helpers.h"
+
+static void on_another_thread(void *(*body)(void *), void *argument) {
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, body, argument), 0);
+    pthread_join(thread, NULL);
+}
+
+TEST(the_first_error_sticks_and_every_op_refuses) {
+    wk_tensor *x = TENSOR(WK_F32, WK_INTS(1, 2), 1, 2);
+    wk_tensor *bias = wk_add(F32(1, 2), F32(1, 2, 3));
+    ck_assert_ptr_null(wk_linear(x, x, bias));
+    ck_assert_ptr_null(wk_zero_(x));
+    ck_assert(isnan(wk_item(x)));
+    ck_assert_int_eq(wk_numel(x), 2);
+    assert_error(WK_ERROR_SHAPE, "add()", "[2]", "[3]");
+    ck_assert_str_eq(wk_error_message(), "");
+    assert_values(x, 1, 2);
+}
+
+static void count_and_try_to_clear(wk_status status, const char *message, void *calls) {
+    ck_assert(status == WK_ERROR_USER && strcmp(message, "number 7") == 0);
+    ++*(int *)calls;
+    wk_error_clear();
+}
+
+TEST(the_handler_hears_of_the_first_error_only_and_cannot_hide_it) {
+    int calls = 0;
+    wk_set_error_handler(count_and_try_to_clear, &calls);
+    wk_error_set(WK_ERROR_USER, "number %d", 7);
+    ck_assert_int_eq(wk_error_set(WK_ERROR_IO, "another"), WK_ERROR_USER);
+    ck_assert_int_eq(calls, 1);
+    assert_error(WK_ERROR_USER, "number 7");
+}
+
+static void *fail_at_length(void *length) {
+    wk_error_set(WK_ERROR_USER, "%*s", 100000, "end");
+    *(size_t *)length = strlen(wk_error_message());
+    return NULL;
+}
+
+TEST(an_error_is_its_threads_own_and_may_be_long) {
+    size_t length = 0;
+    on_another_thread(fail_at_length, &length);
+    ck_assert_uint_eq(length, 100000);
+    assert_ok();
+}
+
+TEST(a_scope_frees_all_but_its_survivors) {
+    size_t before = live_bytes();
+    wk_scope outer = wk_scope_begin();
+    wk_scope inner = wk_scope_begin();
+    wk_zeros(WK_INTS(100000), WK_F32, WK_CPU);
+    wk_tensors kept = wk_scope_end_many(inner, WK_TENSORS(F32(1), NULL, F32(2)));
+    ck_assert_uint_lt(live_bytes() - before, 10000);
+    ck_assert_ptr_null(kept.v[1]);
+    assert_values(wk_add(kept.v[0], kept.v[2]), 3);
+    wk_scope_end(outer, NULL);
+    ck_assert_uint_eq(live_bytes(), before);
+}
+
+TEST(ending_a_scope_ends_those_inside_it_once) {
+    wk_scope outer = wk_scope_begin();
+    wk_scope inner = wk_scope_begin();
+    wk_scope_end(outer, NULL);
+    wk_scope_begin();
+    wk_scope later = wk_scope_begin(); /* in the same place on the stack */
+    wk_scope_end(inner, NULL);
+    assert_error(WK_ERROR_OWNERSHIP, "ended already");
+    wk_scope_end((wk_scope){0, 0}, NULL);
+    assert_error(WK_ERROR_OWNERSHIP, "wk_scope_begin");
+    wk_scope_end(later, NULL);
+}
+
+static void *end_foreign_scope(void *scope) {
+    wk_scope_begin();
+    wk_scope_end(*(wk_scope *)scope, NULL);
+    assert_error(WK_ERROR_OWNERSHIP, "another thread");
+    return NULL;
+}
+
+TEST(a_scope_cannot_end_on_another_thread) {
+    wk_scope scope = wk_scope_begin();
+    on_another_thread(end_foreign_scope, &scope);
+    wk_scope_end(scope, NULL);
+}
+
+static void *work_without_a_scope(void *retained) {
+    wk_tensor *t = wk_ones(WK_INTS(1000), WK_F32, WK_CPU);
+    ck_assert_uint_eq(wk_root_scope_size(), 1);
+    wk_add_scalar_(t, 1);
+    ck_assert_uint_eq(wk_root_scope_size(), 1);
+    wk_add_scalar(t, 1);
+    ck_assert_uint_eq(wk_root_scope_size(), 2);
+    wk_release(retained);
+    return NULL;
+}
+
+TEST(the_root_scope_grows_visibly_and_ends_with_its_thread) {
+    size_t before = live_bytes();
+    wk_scope scope = wk_scope_begin();
+    wk_tensor *t = wk_retain(F32(1));
+    wk_scope_end(scope, NULL);
+    on_another_thread(work_without_a_scope, t);
+    ck_assert_uint_eq(live_bytes(), before);
+}
+
+TEST(a_release_with_no_retain_is_an_error_and_frees_nothing) {
+    wk_tensor *t = F32(5);
+    wk_release(wk_retain(t));
+    wk_release(t);
+    assert_error(WK_ERROR_OWNERSHIP, "not retained");
+    assert_values(t, 5);
+}
+
+TEST(options_need_their_size_and_may_be_older) {
+    wk_tensor *logits = TENSOR(WK_F32, WK_INTS(2, 2), 0, 0, 0, 0);
+    wk_cross_entropy_options options = {.reduction = WK_REDUCTION_SUM};
+    wk_cross_entropy(logits, I64(0, 1), &options);
+    assert_error(WK_ERROR_ARGUMENT, "cross_entropy()", "wk_cross_entropy_options", "no valid size");
+    options.size = sizeof options + 8;
+    wk_cross_entropy(logits, I64(0, 1), &options);
+    assert_error(WK_ERROR_ARGUMENT, "knows only");
+
+    ck_assert_int_eq(wk_cross_entropy_options_init(&options, offsetof(wk_cross_entropy_options, label_smoothing)),
+                     WK_OK);
+    options.reduction = WK_REDUCTION_SUM;
+    options.label_smoothing = 99; /* beyond the size, so not read */
+    assert_values(wk_cross_entropy(logits, I64(0, -100), &options), M_LN2);
+}
+
+TEST(repeating_work_asks_the_system_for_nothing) {
+    wk_memory_set_caching(true);
+    size_t calls[3];
+    for (int step = 0; step < 3; step++) {
+        wk_scope scope = wk_scope_begin();
+        wk_tensor *x = wk_requires_grad_(wk_ones(WK_INTS(300, 70), WK_F32, WK_CPU), true);
+        wk_backward(wk_sum(wk_tanh(wk_linear(x, x, NULL))));
+        wk_scope_end(scope, NULL);
+        calls[step] = wk_memory_stat(WK_CPU, WK_MEMORY_SYSTEM_ALLOCATIONS);
+    }
+    ck_assert(calls[0] > 0 && calls[2] == calls[0]);
+    ck_assert_uint_gt(wk_memory_stat(WK_CPU, WK_MEMORY_CACHED_BYTES), 0);
+    wk_shutdown();
+    ck_assert_uint_eq(wk_memory_stat(WK_CPU, WK_MEMORY_CACHED_BYTES), 0);
+}
+
+TEST(ever_changing_sizes_do_not_pile_up_in_the_cache) {
+    wk_memory_set_caching(true);
+    const int64_t largest = 64 << 20;
+    for (int64_t size = 1 << 20; size <= largest; size += size / 8) {
+        wk_scope scope = wk_scope_begin();
+        wk_empty(WK_INTS(size), WK_U8, WK_CPU);
+        wk_scope_end(scope, NULL);
+    }
+    ck_assert_uint_le(wk_memory_stat(WK_CPU, WK_MEMORY_CACHED_BYTES), 4 * largest);
+}
+
+TEST(a_limit_turns_a_large_request_into_an_error) {
+    wk_memory_set_limit(WK_CPU, live_bytes() + 100000);
+    wk_memory_reset_peak(WK_CPU);
+    ck_assert_ptr_nonnull(wk_zeros(WK_INTS(20000), WK_F32, WK_CPU));
+    ck_assert_uint_ge(wk_memory_stat(WK_CPU, WK_MEMORY_PEAK_BYTES), 80000);
+    ck_assert_ptr_null(wk_zeros(WK_INTS(20000), WK_F32, WK_CPU));
+    assert_error(WK_ERROR_MEMORY, "zeros()", "limit");
+}
+
+TEST(a_missing_device_and_an_absurd_thread_count_are_errors) {
+    wk_zeros(WK_INTS(1), WK_F32, WK_CUDA(0));
+    assert_error(WK_ERROR_DEVICE, "cuda:0");
+    wk_set_num_threads(1 << 30);
+    assert_error(WK_ERROR_ARGUMENT, "set_num_threads()");
+}
