@@ -127,16 +127,17 @@ wk_tensor *wk_isfinite(wk_tensor *t) {
     return WKI_CALL(isfinite_op, WKI_NO_ATTRIBUTES, t);
 }
 
-/* `loses` tells where one operand is not chosen. */
-static wk_tensor *extreme_gradient(const wki_backward *b, size_t input, wk_tensor *(*loses)(wk_tensor *, wk_tensor *)) {
-    wk_tensor *shared = wk_where(wk_eq(b->in[0], b->in[1]), wk_mul_scalar(b->grad, 0.5), b->grad);
-    return wk_where(loses(b->in[input], b->in[1 - input]), wk_scalar_int(0), shared);
+/* The gradient for `mine`, where `loses` tells at which elements the rival is chosen. */
+static wk_tensor *contested(wk_tensor *grad, wk_tensor *mine, wk_tensor *rival,
+                            wk_tensor *(*loses)(wk_tensor *, wk_tensor *)) {
+    wk_tensor *shared = wk_where(wk_eq(mine, rival), wk_mul_scalar(grad, 0.5), grad);
+    return wk_where(loses(mine, rival), wk_scalar_int(0), shared);
 }
 static wk_tensor *minimum_gradient(const wki_backward *b, size_t input) {
-    return extreme_gradient(b, input, wk_gt);
+    return contested(b->grad, b->in[input], b->in[1 - input], wk_gt);
 }
 static wk_tensor *maximum_gradient(const wki_backward *b, size_t input) {
-    return extreme_gradient(b, input, wk_lt);
+    return contested(b->grad, b->in[input], b->in[1 - input], wk_lt);
 }
 
 enum { BOTH = WKI_IN(0) | WKI_IN(1), ALL_THREE = BOTH | WKI_IN(2) };
@@ -173,16 +174,26 @@ static wk_status run_clamp(const wki_call *call) {
     return call->backend->map(formula, 0, &job, 1);
 }
 
-/* The gradient goes to the operand that is chosen: t on a tie, and max where the bounds cross. */
+/* PyTorch's choices: at a bound that is a number t gets nothing, and with one that is a tensor it shares equally. Where
+ * the bounds meet, t keeps a tie; where they cross, max gets all. */
 static wk_tensor *clamp_gradient(const wki_backward *b, size_t input) {
     wk_tensor *t = b->in[0];
     wk_tensor *min = b->in[1];
     wk_tensor *max = b->in[2];
-    if (input == 2) {
-        return wki_masked(b->grad, wk_gt(min ? wk_maximum(t, min) : t, max));
+    if ((!min || min->is_number) && (!max || max->is_number)) {
+        wk_tensor *grad = min ? wki_masked(b->grad, wk_gt(t, min)) : b->grad;
+        return max ? wki_masked(grad, wk_lt(t, max)) : grad;
     }
-    wk_tensor *grad = !min ? b->grad : wki_masked(b->grad, input == 0 ? wk_ge(t, min) : wk_lt(t, min));
-    return max ? wki_masked(grad, wk_le(b->in[input], max)) : grad;
+    if (!min || !max) {
+        wk_tensor *rival = input != 0 ? t : min ? min : max;
+        return contested(b->grad, b->in[input], rival, min ? wk_lt : wk_gt);
+    }
+    wk_tensor *chosen = input == 0   ? wk_logical_and(wk_ge(t, min), wk_le(t, max))
+                        : input == 1 ? wk_logical_and(wk_lt(t, min), wk_le(min, max))
+                                     : wk_logical_or(wk_gt(t, max), wk_gt(min, max));
+    wk_tensor *at_bound = input == 0 ? wk_logical_or(wk_eq(t, min), wk_eq(t, max)) : wk_eq(t, b->in[input]);
+    return wk_where(wk_logical_and(at_bound, wk_lt(min, max)), wk_mul_scalar(b->grad, 0.5),
+                    wki_masked(b->grad, chosen));
 }
 const wki_op wki_clamp_op = {WKI_ELEMENTWISE_WITH("clamp", CLAMP, WKI_PROMOTE, plan_clamp, run_clamp),
                              .optional = WKI_IN(1) | WKI_IN(2), .gradient = clamp_gradient,

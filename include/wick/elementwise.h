@@ -95,7 +95,8 @@ WK_API wk_tensor *wk_minimum_out(wk_tensor *out, wk_tensor *a, wk_tensor *b);
 WK_API wk_tensor *wk_maximum(wk_tensor *a, wk_tensor *b);
 WK_API wk_tensor *wk_maximum_out(wk_tensor *out, wk_tensor *a, wk_tensor *b);
 
-/* Either bound may be NULL. */
+/* Either bound may be NULL. Where t equals a bound, it gets no gradient if the bounds are numbers, and half otherwise.
+ */
 WK_API wk_tensor *wk_clamp(wk_tensor *t, wk_tensor *min, wk_tensor *max);
 WK_API wk_tensor *wk_clamp_(wk_tensor *self, wk_tensor *min, wk_tensor *max);
 WK_API wk_tensor *wk_clamp_out(wk_tensor *out, wk_tensor *t, wk_tensor *min, wk_tensor *max);
