@@ -28,3 +28,8 @@ function(wick_add_program name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE wick m)
 endfunction()
+
+if(WICK_TOP_LEVEL)
+  add_custom_target(check_layers ALL
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_LIST_DIR}/CheckLayers.cmake)
+endif()

@@ -3,7 +3,17 @@
 #ifndef WICK_CORE_OPS_OP_H
 #define WICK_CORE_OPS_OP_H
 
-#include <wick/wick.h>
+#include <wick/activations.h>
+#include <wick/autograd.h>
+#include <wick/batch_norm.h>
+#include <wick/elementwise.h>
+#include <wick/foreach.h>
+#include <wick/function.h>
+#include <wick/indexing.h>
+#include <wick/matmul.h>
+#include <wick/random.h>
+#include <wick/reductions.h>
+#include <wick/views.h>
 
 #include "core/runtime/scope.h"
 #include "core/tensor/dtype.h"
