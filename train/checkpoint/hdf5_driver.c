@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "core/runtime/allocator.h"
-#include "train/checkpoint/input.h"
+#include "train/checkpoint/hdf5_header.h"
 
 struct wki_unwritten {
     struct wki_unwritten *next;
@@ -69,20 +69,49 @@ static void read_unwritten(const wki_hdf5_channel *channel, haddr_t address, siz
     }
 }
 
+static herr_t read_bytes(wki_hdf5_channel *channel, haddr_t address, void *out, size_t size) {
+    int error = wki_read_at(channel->descriptor, address, out, size);
+    channel->error = channel->error ? channel->error : error;
+    return error ? -1 : 0;
+}
+
+/* HDF5 reads a header's start, and then its rest. It gets neither unless the whole is right. */
+static herr_t check_header(wki_hdf5_channel *channel, haddr_t address, const void *start, size_t count) {
+    uint64_t size = wki_hdf5_header_size(start, count);
+    if (size == 0) {
+        return 0;
+    }
+    channel->header_end = 0;
+    bool fits = size <= channel->size - address;
+    if (fits && (wki_input_reserve(channel->input, &channel->header, size, NULL) ||
+                 read_bytes(channel, address, channel->header.data, size) < 0)) {
+        return -1;
+    }
+    if (!fits || !wki_hdf5_header_is_whole(channel->header.data, size)) {
+        channel->met_bad_header = true;
+        return -1;
+    }
+    channel->header_begin = address;
+    channel->header_end = address + size;
+    return 0;
+}
+
 /* HDF5 reads ahead of what it knows to be there, and expects zeros past the end. */
 static herr_t read_file(H5FD_t *file, H5FD_mem_t type, hid_t transfer, haddr_t address, size_t size, void *out) {
-    (void)type, (void)transfer;
+    (void)transfer;
     wki_hdf5_channel *channel = ((driver_file *)file)->channel;
+    if (address > channel->header_begin && address + size <= channel->header_end) {
+        memcpy(out, channel->header.data + (address - channel->header_begin), size);
+        return 0;
+    }
     uint64_t left = address < channel->size ? channel->size - address : 0;
     size_t present = left < size ? left : size;
-    int error = wki_read_at(channel->descriptor, address, out, present);
-    if (error) {
-        channel->error = channel->error ? channel->error : error;
+    if (read_bytes(channel, address, out, present) < 0) {
         return -1;
     }
     memset((char *)out + present, 0, size - present);
     read_unwritten(channel, address, size, out);
-    return 0;
+    return channel->input && type == H5FD_MEM_OHDR ? check_header(channel, address, out, present) : 0;
 }
 
 static herr_t write_file(H5FD_t *file, H5FD_mem_t type, hid_t transfer, haddr_t address, size_t size,
@@ -152,5 +181,6 @@ void wki_hdf5_detach(wki_hdf5_channel *channel) {
         wki_free(channel->first);
         channel->first = next;
     }
+    wki_free(channel->header.data);
     *channel = (wki_hdf5_channel){0};
 }

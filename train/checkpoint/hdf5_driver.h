@@ -7,7 +7,8 @@
 #define WICK_TRAIN_CHECKPOINT_HDF5_DRIVER_H
 
 #include <hdf5.h>
-#include <stdint.h>
+
+#include "train/checkpoint/input.h"
 
 typedef struct {
     int descriptor;
@@ -16,6 +17,10 @@ typedef struct {
     struct wki_unwritten *first; /* metadata that could not be written, for HDF5 to read back */
     struct wki_unwritten *last;
     hid_t driver;
+    wki_input *input;        /* NULL while writing */
+    wki_input_buffer header; /* the object header that was checked last */
+    uint64_t header_begin, header_end;
+    bool met_bad_header;
 } wki_hdf5_channel;
 
 /* Sets a file access list to use the channel, which must stay in place until it is detached. */

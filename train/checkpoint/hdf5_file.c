@@ -81,7 +81,11 @@ wk_status wki_hdf5_fail(const wki_hdf5_file *file, const char *name) {
         return wki_fail_system(file->channel.error, file->input ? "read" : "write", file->path);
     }
     wki_text cause = {"no reason given"};
-    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
+    if (file->channel.met_bad_header) {
+        cause = (wki_text){"a header does not match its checksum"};
+    } else {
+        H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
+    }
     if (!file->input) {
         return wki_fail(WK_ERROR_IO, "cannot write '%s' (HDF5: %s)", file->path, cause.text);
     }
@@ -107,7 +111,8 @@ static hid_t new_access_list(wki_hdf5_file *file) {
 }
 
 wk_status wki_hdf5_open(wki_hdf5_file *file, wki_input *input) {
-    *file = (wki_hdf5_file){input->path, input, {.descriptor = input->descriptor, .size = input->size}, 0};
+    *file =
+        (wki_hdf5_file){input->path, input, {.descriptor = input->descriptor, .size = input->size, .input = input}, 0};
     wki_hdf5_enter();
     hid_t access = new_access_list(file);
     file->id = wk_error() ? -1 : H5Fopen(file->path, H5F_ACC_RDONLY, access);

@@ -1,0 +1,5 @@
+if(TARGET wick-checkpoint AND WICK_WITH_HDF5 AND WICK_WITH_JANSSON)
+  wick_add_suite(checkpoint_tool checkpoint.c)
+  target_link_libraries(test_checkpoint_tool PRIVATE wick_checkpoint_test_files)
+  add_dependencies(test_checkpoint_tool wick-checkpoint)
+endif()

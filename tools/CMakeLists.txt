@@ -1,0 +1,1 @@
+wick_add_program(wick-checkpoint checkpoint/commands.c checkpoint/main.c)
