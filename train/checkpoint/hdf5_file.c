@@ -124,21 +124,17 @@ wk_status wki_hdf5_open(wki_hdf5_file *file, wki_input *input) {
     return wk_error();
 }
 
-wk_status wki_hdf5_create(wki_hdf5_file *file, int descriptor, const char *path) {
+wk_status wki_hdf5_create(wki_hdf5_file *file, int descriptor, const char *path, hid_t creation) {
     *file = (wki_hdf5_file){path, NULL, {.descriptor = descriptor}, 0};
     wki_hdf5_enter();
     hid_t access = new_access_list(file);
-    hid_t creation = H5Pcreate(H5P_FILE_CREATE);
-    /* The 1.10 format is the oldest that checksums all of its metadata, and every later library reads it. With no
-     * times in it, equal states give equal files. */
-    if (!wk_error() && H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110) >= 0 &&
-        H5Pset_obj_track_times(creation, false) >= 0) {
+    /* The 1.10 format is the oldest that checksums all of its metadata, and every later library reads it. */
+    if (!wk_error() && H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110) >= 0) {
         file->id = H5Fcreate(path, H5F_ACC_TRUNC, creation, access);
     }
     if (file->id <= 0) {
         wki_hdf5_fail(file, NULL);
     }
-    wki_hdf5_release(creation);
     wki_hdf5_release(access);
     wki_hdf5_leave();
     return wk_error();

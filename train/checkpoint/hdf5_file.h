@@ -42,7 +42,7 @@ typedef struct {
 
 /* Closing is right after a failure too, and for a zeroed struct. */
 wk_status wki_hdf5_open(wki_hdf5_file *file, wki_input *input);
-wk_status wki_hdf5_create(wki_hdf5_file *file, int descriptor, const char *path);
+wk_status wki_hdf5_create(wki_hdf5_file *file, int descriptor, const char *path, hid_t creation);
 wk_status wki_hdf5_close(wki_hdf5_file *file);
 
 /* Raises the error for the HDF5 call that has just failed, on the entry `name` unless it is NULL. */

@@ -9,7 +9,11 @@
 #include "train/checkpoint/formats.h"
 #include "train/checkpoint/hdf5_codec.h"
 
-enum { MOST_COMPACT_BYTES = 60000 }; /* a header's message holds 64 KiB */
+enum {
+    MOST_COMPACT_BYTES = 60000, /* a header's message holds 64 KiB */
+    MOST_COMPACT_LINKS = 8,     /* HDF5 moves a group's links out of its header from one more on */
+    SPARE_LINK_BYTES = 24       /* on each of these, for the root's attributes */
+};
 
 typedef struct {
     wki_hdf5_file file;
@@ -157,11 +161,32 @@ static int compare_names(const void *a, const void *b) {
     return strcmp((*(wki_entry *const *)a)->name, (*(wki_entry *const *)b)->name);
 }
 
+static size_t longest_part(const wk_state *state) {
+    size_t longest = 0;
+    for (size_t i = 0; i < state->count; i++) {
+        size_t length = 0;
+        for (const char *c = state->entries[i]->name; *c; c++) {
+            length = *c == '/' ? 0 : length + 1;
+            longest = length > longest ? length : longest;
+        }
+    }
+    return longest;
+}
+
+/* For a group, or for the file's root. With no times in them, equal states give equal files. The header has room for
+ * all that it will hold: one that had to be continued elsewhere would escape the check in hdf5_header.h. */
+static hid_t new_group_creation(const hdf5_writer *writer, hid_t list_class, const wk_state *state) {
+    hid_t creation = checked(writer, H5Pcreate(list_class));
+    checked(writer, H5Pset_obj_track_times(creation, false));
+    checked(writer,
+            H5Pset_est_link_info(creation, MOST_COMPACT_LINKS, (unsigned)longest_part(state) + SPARE_LINK_BYTES));
+    return creation;
+}
+
 static void write_file(hdf5_writer *writer, const wki_save_job *job, wki_entry **entries) {
     writer->link_creation = checked(writer, H5Pcreate(H5P_LINK_CREATE));
-    writer->group_creation = checked(writer, H5Pcreate(H5P_GROUP_CREATE));
+    writer->group_creation = new_group_creation(writer, H5P_GROUP_CREATE, job->state);
     checked(writer, H5Pset_char_encoding(writer->link_creation, H5T_CSET_UTF8));
-    checked(writer, H5Pset_obj_track_times(writer->group_creation, false));
     write_attribute(writer, "format_version", H5T_STD_I64LE, &(int64_t){WKI_FORMAT_VERSION});
     if (!isnan(job->score)) {
         write_attribute(writer, "score", H5T_IEEE_F64LE, &job->score);
@@ -175,7 +200,7 @@ static void write_file(hdf5_writer *writer, const wki_save_job *job, wki_entry *
 }
 
 wk_status wki_hdf5_write(const wki_save_job *job, int descriptor) {
-    hdf5_writer writer = {.chunk = wki_alloc(WKI_PIECE_BYTES + sizeof(uint32_t))};
+    hdf5_writer writer = {.file.path = job->path, .chunk = wki_alloc(WKI_PIECE_BYTES + sizeof(uint32_t))};
     wki_entry **entries = wki_alloc_array(job->state->count, sizeof *entries);
     if (writer.chunk && entries) {
         for (size_t i = 0; i < job->state->count; i++) {
@@ -183,9 +208,11 @@ wk_status wki_hdf5_write(const wki_save_job *job, int descriptor) {
         }
         qsort(entries, job->state->count, sizeof *entries, compare_names);
         wki_hdf5_enter();
-        if (!wki_hdf5_create(&writer.file, descriptor, job->path)) {
+        hid_t creation = new_group_creation(&writer, H5P_FILE_CREATE, job->state);
+        if (!wki_hdf5_create(&writer.file, descriptor, job->path, creation)) {
             write_file(&writer, job, entries);
         }
+        wki_hdf5_release(creation);
         wki_hdf5_close(&writer.file);
         wki_hdf5_leave();
     }

@@ -31,6 +31,24 @@ TEST(hdf5_reads_the_file_that_the_specification_describes) {
     H5Fclose(file);
 }
 
+TEST(no_header_is_continued_elsewhere) {
+    for (int count = 1; count < 20; count++) {
+        wk_state *state = wk_state_new();
+        for (int i = 0; i < count; i++) {
+            char name[400];
+            snprintf(name, sizeof name, "%0*d", 17 * count, i);
+            wk_state_add_tensor(state, NULL, name, wk_ones(WK_INTS(1, 2, 1, 2, 1, 2, 1, 2), WK_BOOL, WK_CPU));
+            wk_state_add_text(state, "group/", name, name);
+        }
+        wk_save_options options = WK_SAVE_DEFAULTS;
+        options.keep_best = WK_KEEP_BEST_ALWAYS;
+        wk_checkpoint_save(state, "run.h5", &options);
+        wk_state_free(state);
+        file_bytes bytes = read_file("run.h5");
+        ck_assert_msg(!memmem(bytes.data, bytes.size, "OCHK", 4), "with %d names", count);
+    }
+}
+
 TEST(hdf5_accepts_the_checksums_of_large_and_odd_chunks) {
     for (wk_dtype dtype = WK_F32; dtype <= WK_U8; dtype++) {
         wk_tensor *values = wk_randint(0, 256, WK_INTS(1049, 1001), dtype, WK_CPU, NULL);
@@ -98,4 +116,25 @@ TEST(a_name_is_refused_exactly_where_the_reader_would_refuse_it) {
         }
         wk_state_free(state);
     }
+}
+
+/* The small file of damage.c has none of these: a large group's heap and tree, and an index of chunks. */
+TEST(a_bit_flipped_in_an_index_is_refused) {
+    const char *const signatures[] = {"FRHP", "FHDB", "BTHD", "BTLF", "FAHD", "FADB"};
+    wk_state *state = wk_state_new();
+    for (int i = 0; i < 10; i++) {
+        wk_tensor *values = wk_ones(WK_INTS(i == 0 ? 300000 : 1), WK_F32, WK_CPU);
+        wk_state_add_tensor(state, "model/", (char[]){(char)('a' + i), '\0'}, values);
+    }
+    wk_checkpoint_save(state, "run.h5", NULL);
+    file_bytes bytes = read_file("run.h5");
+    for (size_t i = 0; i < 28 * COUNT_OF(signatures); i++) {
+        unsigned char *place = find_bytes(bytes, signatures[i / 28], 4) + i % 28;
+        *place ^= 1U << i % 8;
+        write_file("run.h5", bytes.data, bytes.size);
+        *place ^= 1U << i % 8;
+        wk_checkpoint_load(state, "run.h5", NULL);
+        assert_error(WK_ERROR_FORMAT, "damaged");
+    }
+    wk_state_free(state);
 }
