@@ -13,7 +13,7 @@ static const wki_hyperparameter hyperparameters[] = {
     [BETA2] = {"beta2", WKI_BELOW_ONE, "betas/1"},
     [EPS] = {"eps", WKI_NOT_NEGATIVE, NULL},
     [WEIGHT_DECAY] = {"weight_decay", WKI_NOT_NEGATIVE, NULL},
-    {NULL},
+    {0},
 };
 
 static const wk_adam_options adam_defaults = WK_ADAM_DEFAULTS;

@@ -1,7 +1,8 @@
 /* The total norm of the gradients, and clipping by norm and by value. */
+#include "optim/clip.h"
+
 #include <math.h>
 #include <wick/autograd.h>
-#include <wick/clip.h>
 #include <wick/elementwise.h>
 #include <wick/foreach.h>
 #include <wick/scope.h>
@@ -54,18 +55,22 @@ wk_tensor *wk_get_total_grad_norm(wk_tensors parameters, double p) {
     return end(call, wk_get_total_norm(gradients_of(parameters), p));
 }
 
-static void scale_down(wk_tensors grads, wk_tensor *norm, double max_norm) {
-    /* On the CPU a look at the norm is free, and can spare a pass over the gradients. Elsewhere it would wait for the
-     * device, so the factor stays a tensor and may be 1. */
-    if (wk_device_of(norm).type == WK_DEVICE_CPU) {
-        double value = wk_item(norm);
-        if (!isfinite(value) || value + NORM_EPSILON <= max_norm) {
-            return;
-        }
-    }
+wk_tensor *wki_clip_factor(wk_tensor *norm, double max_norm) {
     wk_tensor *one = wk_scalar(1);
     wk_tensor *ratio = wk_div(wk_scalar(max_norm), wk_add_scalar(norm, NORM_EPSILON));
-    wk_foreach_mul_(grads, WK_TENSORS(wk_where(wk_isfinite(norm), wk_minimum(ratio, one), one)));
+    return wk_where(wk_isfinite(norm), wk_minimum(ratio, one), one);
+}
+
+static void scale_down(wk_tensors grads, wk_tensor *norm, double max_norm) {
+    if (wk_device_of(norm).type != WK_DEVICE_CPU) {
+        wk_foreach_mul_(grads, WK_TENSORS(wki_clip_factor(norm, max_norm)));
+        return;
+    }
+    /* Here a look at the norm is free, and spares those ops and often the whole pass over the gradients. */
+    double value = wk_item(norm);
+    if (isfinite(value) && value + NORM_EPSILON > max_norm) {
+        wk_foreach_mul_(grads, WK_TENSORS(wk_scalar(max_norm / (value + NORM_EPSILON))));
+    }
 }
 
 wk_tensor *wk_clip_grad_norm_(wk_tensors parameters, double max_norm, const wk_clip_options *options) {

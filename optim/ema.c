@@ -45,7 +45,7 @@ static bool shapes_agree(const wk_ema *ema, wk_tensor *const *tensors) {
     for (size_t i = 0; i < ema->count; i++) {
         wki_array parameter = wki_array_of(ema->parameters[i]);
         wki_array other = wki_array_of(tensors[i]);
-        if (!wki_same_shape(&parameter, &other)) {
+        if (!wki_arrays_have_one_shape(&parameter, &other)) {
             wki_fail(WK_ERROR_SHAPE, "parameter %zu had shape %s, and now has %s", i,
                      wki_ints_text(wk_shape(tensors[i])).text, wki_ints_text(wk_shape(ema->parameters[i])).text);
             return false;

@@ -44,6 +44,7 @@ static size_t stage_parameters(wk_optimizer *self, wk_tensors parameters) {
     wk_tensor **distinct = wki_distinct_parameters(parameters, &count);
     size_t total = self->count + count;
     if (!distinct || count == 0 || wki_reserve(&self->parameters, &self->parameter_capacity, total, sizeof *distinct) ||
+        wki_reserve(&self->grads, &self->grad_capacity, total, sizeof *self->grads) ||
         wki_reserve(&self->slots, &self->slot_capacity, total, sizeof *self->slots) ||
         wki_reserve(&self->jobs, &self->job_capacity, total, sizeof *self->jobs)) {
         return 0;
@@ -120,6 +121,7 @@ void wk_optimizer_free(wk_optimizer *optimizer) {
     }
     wki_free(optimizer->groups);
     wki_free(optimizer->parameters);
+    wki_free(optimizer->grads);
     wki_free(optimizer->slots);
     wki_free(optimizer->jobs);
     wki_free(optimizer);
@@ -214,7 +216,8 @@ static wki_text entry_name(const char *section, size_t index, const char *name) 
 }
 
 static void add_parameter_state(wk_optimizer *optimizer, size_t index, wk_state *state, const char *prefix) {
-    const wki_slot *slot = &optimizer->slots[index];
+    wki_slot *slot = &optimizer->slots[index];
+    slot->is_private = false;
     wki_text step = entry_name("state", index, "step");
     wk_state_add_tensor(state, prefix, step.text, slot->step);
     wk_state_set_range(state, prefix, step.text, 0, 0x1p62 /* far from overflowing */);

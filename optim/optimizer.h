@@ -46,6 +46,11 @@ typedef struct {
     wki_placement checked;
     wk_tensor *step; /* this and the state are made when first needed, so a frozen parameter costs no memory */
     wk_tensor *state[WKI_MAX_STATE_TENSORS];
+    /* While nobody else can reach those tensors, they cannot change and nobody can ask for their versions. A step then
+     * goes by the two fields below and never visits them, which spares it most of its cache misses. */
+    bool is_private;
+    int64_t *step_data;
+    wki_array state_arrays[WKI_MAX_STATE_TENSORS];
 } wki_slot;
 
 /* A group holds the parameters from `first` up to `end`. A wk_state points at its values, so it never moves. */
@@ -62,9 +67,10 @@ struct wk_optimizer {
     size_t group_count, group_capacity;
     /* One of each for each parameter. A group's jobs start at its `first`. */
     wk_tensor **parameters;
+    const wk_tensor **grads; /* in the step under way */
     wki_slot *slots;
     wki_step_job *jobs;
-    size_t count, parameter_capacity, slot_capacity, job_capacity;
+    size_t count, parameter_capacity, grad_capacity, slot_capacity, job_capacity;
 };
 
 /* For the rules' public calls, which have entered (wki_enter). NULL values are those that the optimizer was made with.

@@ -12,7 +12,7 @@ wk_tensor **wki_distinct_parameters(wk_tensors parameters, size_t *count);
  * twice. */
 wk_status wki_check_writable_together(wk_tensors parameters);
 
-static inline bool wki_same_shape(const wki_array *a, const wki_array *b) {
+static inline bool wki_arrays_have_one_shape(const wki_array *a, const wki_array *b) {
     bool same = a->rank == b->rank;
     for (int d = 0; same && d < a->rank; d++) {
         same = a->sizes[d] == b->sizes[d];

@@ -13,7 +13,7 @@ static const wki_hyperparameter hyperparameters[] = {
     [DAMPENING] = {"dampening", WKI_UP_TO_ONE, NULL},
     [WEIGHT_DECAY] = {"weight_decay", WKI_NOT_NEGATIVE, NULL},
     [NESTEROV] = {"nesterov", WKI_UP_TO_ONE, NULL},
-    {NULL},
+    {0},
 };
 
 static int state_count(const wki_hyperparameters *values) {

@@ -23,6 +23,9 @@ bool wki_overlap(const wk_tensor *a, const wk_tensor *b);
 /* Whether the two are the same elements in the same arrangement. */
 bool wki_same_elements(const wk_tensor *a, const wk_tensor *b);
 
+/* Whether whoever holds t's only reference is the only one who can reach its elements. */
+bool wki_is_sole_owner(const wk_tensor *t);
+
 /* t's gradient, borrowed, or NULL. */
 wk_tensor *wki_grad_of(const wk_tensor *t);
 

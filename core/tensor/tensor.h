@@ -59,9 +59,6 @@ wk_tensor *wki_new_view(wk_tensor *t, const wki_geometry *geometry, wki_restrict
  * caller the handle's reference. */
 wk_tensor *wki_handle(wki_storage *storage, wki_version *version, const wki_geometry *geometry, wk_dtype dtype);
 
-/* Whether whoever holds t's only reference is the only one who can reach its elements. */
-bool wki_is_sole_owner(const wk_tensor *t);
-
 /* Fails if an error is pending or t is NULL. */
 wk_status wki_check_argument(const wk_tensor *t, const char *name);
 /* The same for a list and each tensor in it. */
