@@ -145,7 +145,7 @@ wki_write_verdict wki_may_write(const wk_tensor *t, bool operands_require_grad) 
         return WKI_WRITE_RESTRICTED;
     }
     const wk_tensor *root = t->base ? t->base : t;
-    if (root->wants_grad || root->leaf_views) {
+    if (root->wants_grad || root->leaf_views || root->former_base) {
         return t->base && root->wants_grad ? WKI_WRITE_VIEW_OF_LEAF : WKI_WRITE_LEAF;
     }
     return WKI_WRITE_YES;
@@ -208,7 +208,8 @@ void wki_commit_write(const wki_write *write, wki_node *node, size_t output) {
 void wki_become_leaf(wk_tensor *t) {
     t->is_number = false;
     if (t->base) {
-        /* Gradients now end here, so views of t are t's own. A recorded write to the base would change a leaf. */
+        /* Gradients now end here, so views of t are t's own. From here on neither t nor the
+         * base could pass a recorded write on to the other's history, so both count as leaves. */
         t->former_base = t->base;
         t->former_base->leaf_views++;
         t->base = NULL;

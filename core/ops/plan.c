@@ -71,7 +71,7 @@ wk_status wki_result_is(wki_call *call, wk_tensor *result) {
 }
 
 wk_status wki_result_view(wki_call *call, const wki_geometry *geometry) {
-    bool one_of_several = call->outputs != call->named_outputs;
+    bool one_of_several = call->outputs != call->named_outputs && !call->inputs.v[0]->restriction;
     wki_restriction restriction = !call->grad_enabled ? WKI_MADE_WITHOUT_GRAD
                                   : one_of_several    ? WKI_ONE_OF_SEVERAL
                                                       : WKI_UNRESTRICTED;

@@ -121,7 +121,7 @@ static wk_tensor *view_beyond(wk_tensor *t, const wki_geometry *view) {
                                     "function's backward. Use the base.");
         return NULL;
     }
-    bool is_cut = t->restriction && !t->history.node;
+    bool is_cut = t->restriction == WKI_MADE_WITHOUT_GRAD || (t->restriction && !t->history.node);
     bool was_enabled = wk_set_grad_enabled(wk_is_grad_enabled() && !is_cut);
     wk_tensor *result = WKI_CALL(wki_view_of_base_op, WKI_WITH(wki_placement, base->geometry, *view), base);
     wk_set_grad_enabled(was_enabled);

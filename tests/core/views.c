@@ -100,6 +100,8 @@ TEST(a_view_that_becomes_a_leaf_guards_its_old_base) {
     assert_error(WK_ERROR_IN_PLACE, "a view of a leaf");
     wk_mul_(flat, LEAF(2));
     assert_error(WK_ERROR_IN_PLACE, "a leaf that requires grad");
+    wk_mul_(wk_requires_grad_(leaf, false), LEAF(2));
+    assert_error(WK_ERROR_IN_PLACE, "a leaf that requires grad");
     wk_scope_end(scope, NULL);
     assert_values(wk_mul_(flat, LEAF(2)), 2, 4, 6);
 }
@@ -124,6 +126,15 @@ TEST(as_strided_beyond_its_input_sends_the_gradient_to_the_base) {
     assert_values(wk_grad(x), 0, 1, 2, 1);
     wk_as_strided(x, WK_INTS(2), WK_INTS(4), 0);
     assert_error(WK_ERROR_SHAPE, "reaches outside");
+}
+
+TEST(as_strided_cannot_bring_back_a_gradient_that_was_off) {
+    wk_tensor *x = LEAF(1, 2, 3, 4);
+    wk_set_grad_enabled(false);
+    wk_tensor *cut = head(x, 2);
+    wk_set_grad_enabled(true);
+    wk_backward(wk_sum(wk_as_strided(wk_split(cut, 1, 0).v[0], WK_INTS(4), WK_INTS(1), 0)));
+    ck_assert_ptr_null(wk_grad(x));
 }
 
 TEST(set_data_keeps_the_counter_and_what_was_saved) {
