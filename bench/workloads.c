@@ -38,7 +38,7 @@ const workload workloads[] = {
     {"mlp", .make_model = mlp_new, .batch_size = 128, .inputs = 784},
     {"update-small", .tensor_count = 1000, .tensor_shape = small_shape},
     {"update-large", .tensor_count = 148, .tensor_shape = gpt2_shape},
-    {NULL},
+    {0},
 };
 
 typedef struct {
@@ -104,8 +104,8 @@ static workload_result run_update(const workload *chosen, run *r, wk_tensor **te
     for (size_t i = 0; i < count; i++) {
         wk_ints shape = chosen->tensor_shape(i);
         tensors[i] = wk_requires_grad_(wk_full(shape, 0.5, WK_F32, device), true);
-        tensors[count + i] = wk_rand(shape, WK_F32, device, NULL);
-        wk_set_grad(tensors[i], tensors[count + i]);
+        wk_set_grad(tensors[i], wk_detach(tensors[i]));
+        tensors[count + i] = wk_uniform_(wk_grad(tensors[i]), 0, 1, NULL);
         /* The norm reads the gradient. AdamW reads it again, and reads and writes the parameter and two averages. */
         result.bytes += 8 * (int64_t)sizeof(float) * wk_numel(tensors[i]);
     }
