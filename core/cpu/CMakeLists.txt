@@ -15,7 +15,7 @@ function(wick_add_isa isa)
     wick_add_objects(${target} loops/table.c)
     target_compile_definitions(${target} PRIVATE
       WKI_COMPUTE=${compute} WKI_LOOPS=wki_loops_${isa}_${type} WKI_ISA_HEADER="core/cpu/loops/isa_${isa}.h")
-    target_compile_options(${target} PRIVATE ${vector_options} -fopenmp-simd ${ARGN})
+    target_compile_options(${target} PRIVATE ${vector_options} ${ARGN})
   endforeach()
 endfunction()
 

@@ -32,7 +32,7 @@ static wk_status fill(const wki_array *out, wk_dtype compute, double cycles, blo
                       const void *context) {
     fill_pass pass = {.filler = filler, .context = context};
     wki_stream_open_row_major(&pass.out, out, wki_loops_for[compute]);
-    wki_parallel_jobs(&(wki_job_list){out, sizeof *out, 1, cycles, WKI_BLOCK}, fill_range, &pass);
+    wki_parallel_jobs(&(wki_job_list){out, sizeof *out, 1, 1, cycles, WKI_BLOCK}, fill_range, &pass);
     return WK_OK;
 }
 

@@ -123,7 +123,7 @@ wk_status wki_cpu_gather(const wki_array *out, const wki_array *in, const wki_ar
     wki_order_by_stride(&order, out, WKI_ALL_DIMS);
     indexed_pass pass = {.scatters = false};
     open_pass(&pass, out, in, index, dim, &order);
-    wki_parallel_jobs(&(wki_job_list){out, sizeof *out, 1, 1, WKI_BLOCK}, move_range, &pass);
+    wki_parallel_jobs(&(wki_job_list){out, sizeof *out, 1, 1, 1, WKI_BLOCK}, move_range, &pass);
     return WK_OK;
 }
 

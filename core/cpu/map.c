@@ -152,6 +152,8 @@ static double cycles_of(wki_formula formula) {
 
 wk_status wki_cpu_map(wki_formula formula, double parameter, const wki_map_job *jobs, size_t count) {
     map_pass pass = {formula, parameter, jobs};
-    wki_parallel_jobs(&(wki_job_list){jobs, sizeof *jobs, count, cycles_of(formula), WKI_BLOCK}, map_range, &pass);
+    wki_parallel_jobs(
+        &(wki_job_list){jobs, sizeof *jobs, count, 1 + input_counts[formula], cycles_of(formula), WKI_BLOCK}, map_range,
+        &pass);
     return WK_OK;
 }

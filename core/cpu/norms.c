@@ -155,7 +155,7 @@ wk_status wki_cpu_norms(const wki_array *out, const wki_array *in, size_t count,
     wk_status status = pass.chunks ? WK_OK : WK_ERROR_MEMORY;
     if (pass.chunks) {
         double cycles = p == 0 || p == 1 || p == 2 || isinf(p) ? 0.5 : 50;
-        wki_parallel_jobs(&(wki_job_list){in, sizeof *in, count, cycles, WKI_CHUNK}, sum_chunks, &pass);
+        wki_parallel_jobs(&(wki_job_list){in, sizeof *in, count, 1, cycles, WKI_CHUNK}, sum_chunks, &pass);
         for (size_t i = 0; i < count; i++) {
             int64_t first = pass.first_chunks[i];
             ((double *)out->data)[i] = combine_chunks(&pass.chunks[first], pass.first_chunks[i + 1] - first, p);

@@ -66,7 +66,8 @@ static wk_status run_step(step_pass *pass, size_t count) {
     for (size_t i = 0; i < count; i++) {
         ++*pass->jobs[i].step;
     }
-    wki_parallel_jobs(&(wki_job_list){pass->jobs, sizeof *pass->jobs, count, STEP_CYCLES, WKI_BLOCK}, step_range, pass);
+    wki_parallel_jobs(&(wki_job_list){pass->jobs, sizeof *pass->jobs, count, pass->operands, STEP_CYCLES, WKI_BLOCK},
+                      step_range, pass);
     return WK_OK;
 }
 

@@ -2,14 +2,20 @@
 #include "core/cpu/parallel.h"
 
 #include <fenv.h>
+#include <math.h>
 #include <pthread.h>
+#include <time.h>
+
+#include "core/runtime/allocator.h"
 
 enum {
     /* About 5 microseconds: several times what it takes to start and join a spinning thread, and to hand it its data.
      */
     MIN_CYCLES_PER_PART = 16384,
     /* Starting on a job takes about as long as this many of its elements. */
-    JOB_OVERHEAD = 128
+    JOB_OVERHEAD = 128,
+    /* Of the next job's arrays: enough cache lines to start the processor's own prefetching. */
+    PREFETCHED_BYTES = 256
 };
 
 #if WICK_WITH_OPENMP
@@ -27,12 +33,30 @@ static void watch_forks(void) {
     pthread_atfork(NULL, NULL, lose_threads);
 }
 
-static int thread_count(void) {
-    return threads_are_lost ? 1 : wk_get_num_threads();
-}
-
 static int64_t cut(int64_t count, int parts, int part) {
     return count / parts * part + wki_min(part, count % parts);
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+/* Where other programs hold the cores, a team spins for a whole time slice at each meeting, and a training step takes
+ * ten times as long as on one thread. So each calling thread keeps an account of the time that its team has lost. Past
+ * a limit it works alone, for so long that trying again costs a tenth at most. No result depends on this. */
+static const double loss_limit_seconds = 0.03;
+static const double rest_per_loss = 10;
+static _Thread_local struct { double lost, alone_until; } account;
+
+static void note_loss(double seconds) {
+    /* Gains pay off losses but are not saved up, and one hitch alone never reaches the limit. */
+    account.lost = fmax(0, account.lost + fmin(seconds, loss_limit_seconds / 2));
+    if (account.lost > loss_limit_seconds) {
+        account.alone_until = now() + rest_per_loss * account.lost;
+        account.lost = 0;
+    }
 }
 
 static void run_on_threads(int64_t count, int parts, wki_range_body *body, void *context) {
@@ -40,20 +64,28 @@ static void run_on_threads(int64_t count, int parts, wki_range_body *body, void 
     fenv_t callers_mode;
     fegetenv(&callers_mode);
     pthread_t caller = pthread_self();
+    double start = now();
+    double own_part_seconds = 0;
     /* The team is always whole, even for fewer parts: libgomp ends and restarts threads when its size changes. */
-#pragma omp parallel for schedule(static, 1) num_threads(thread_count())
+#pragma omp parallel for schedule(static, 1) num_threads(wk_get_num_threads())
     for (int part = 0; part < parts; part++) {
-        bool is_worker = !pthread_equal(pthread_self(), caller);
-        fenv_t own_mode;
-        if (is_worker) {
+        if (pthread_equal(pthread_self(), caller)) {
+            double part_start = now();
+            body(context, cut(count, parts, part), cut(count, parts, part + 1), part);
+            own_part_seconds = now() - part_start;
+        } else {
+            fenv_t own_mode;
             fegetenv(&own_mode);
             fesetenv(&callers_mode);
-        }
-        body(context, cut(count, parts, part), cut(count, parts, part + 1), part);
-        if (is_worker) {
+            body(context, cut(count, parts, part), cut(count, parts, part + 1), part);
             fesetenv(&own_mode);
         }
     }
+    note_loss(now() - start - parts * own_part_seconds);
+}
+
+static int thread_count(void) {
+    return threads_are_lost || now() < account.alone_until ? 1 : wk_get_num_threads();
 }
 
 #else
@@ -92,8 +124,24 @@ typedef struct {
     void *context;
 } job_pass;
 
+static const wki_array *arrays_of(const wki_job_list *list, size_t job) {
+    return (const wki_array *)((const char *)list->jobs + job * list->job_size);
+}
+
 static int64_t job_length(const wki_job_list *list, size_t job) {
-    return wki_array_numel((const wki_array *)((const char *)list->jobs + job * list->job_size));
+    return wki_array_numel(arrays_of(list, job));
+}
+
+/* A short array is over before the processor has noticed that it is being read in order. */
+static void prefetch_job(const wki_job_list *list, size_t job) {
+    for (int i = 0; i < list->arrays && job < list->count; i++) {
+        const wki_array *array = &arrays_of(list, job)[i];
+        __builtin_prefetch(array->sizes);
+        __builtin_prefetch(array->strides);
+        for (int offset = 0; offset < PREFETCHED_BYTES && array->data; offset += WKI_ALIGNMENT) {
+            __builtin_prefetch((const char *)array->data + offset);
+        }
+    }
 }
 
 /* Where in a job a cut of the whole pass falls. */
@@ -114,6 +162,7 @@ static void run_jobs(void *context, int64_t begin, int64_t end, int part) {
         int64_t from = cut_in_job(begin - start, length, pass->list->grain);
         int64_t to = cut_in_job(end - start, length, pass->list->grain);
         if (from < to) {
+            prefetch_job(pass->list, job + 1);
             pass->body(pass->context, job, from, to);
         }
         start += length + JOB_OVERHEAD;

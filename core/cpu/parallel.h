@@ -15,10 +15,12 @@ int wki_parts_for(int64_t count, double cycles);
 typedef void wki_range_body(void *context, int64_t begin, int64_t end, int part);
 void wki_parallel(int64_t count, int parts, wki_range_body *body, void *context);
 
-/* A list of jobs, each a struct of `job_size` bytes that starts with the array whose elements it goes through. */
+/* A list of jobs, each a struct of `job_size` bytes that starts with `arrays` arrays, of which some may be absent.
+ * A job goes through the elements of its first. */
 typedef struct {
     const void *jobs;
     size_t job_size, count;
+    int arrays;
     double cycles; /* an element, roughly */
     int64_t grain; /* a job is cut only at multiples of this */
 } wki_job_list;

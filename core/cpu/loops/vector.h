@@ -8,6 +8,8 @@
 
 /* Before a loop whose iterations are independent, although what it writes may be the very array that it reads. */
 #ifdef __clang__
+/* Not every such loop can be vectorised: some call the C library, and sanitizers put calls in all. */
+#pragma clang diagnostic ignored "-Wpass-failed"
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
