@@ -8,12 +8,33 @@
 
 static const double DEFAULT_HOLDOUT = 0.2;
 
-enum { MAX_WARNINGS = 5 };
+enum { MAX_WARNINGS = 5, MESSAGE_SIZE = 2048 };
+
+/* The library's message about a table says what is wrong. This adds which flags bear on it. */
+static void suggest(const char *advice) {
+    char message[MESSAGE_SIZE];
+    if (wk_error() == WK_ERROR_FORMAT) {
+        snprintf(message, sizeof message, "%s", wk_error_message());
+        wk_error_clear();
+        wk_error_set(WK_ERROR_FORMAT, "%s.\n%s", message, advice);
+    }
+}
 
 static wk_table *read_table(const classify_flags *flags, const char *path, const char *known_column) {
     wk_table_options options = flags->table;
     options.known_column = known_column;
-    return wk_table_read(path, &options);
+    wk_table *table = wk_table_read(path, &options);
+    suggest("If the table's layout was mistaken, give --separator or --header-row.");
+    return table;
+}
+
+static wk_tensor *read_numbers(const wk_table *table, wk_strings columns, const char *advice) {
+    if (wk_error()) {
+        return NULL;
+    }
+    wk_tensor *numbers = wk_table_numbers(table, columns, WK_F64);
+    suggest(advice);
+    return numbers;
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -111,7 +132,8 @@ data_split read_training_table(const classify_flags *flags, recipe *out) {
     if (label >= 0) {
         out->label = scope_text(wk_table_columns(table).v[label]);
         out->columns = choose_columns(flags, table, label);
-        wk_tensor *inputs = wk_table_numbers(table, out->columns, WK_F64);
+        wk_tensor *inputs =
+            read_numbers(table, out->columns, "--ignore leaves a column out, and --decimal sets the decimal mark.");
         out->classes = wk_table_classes(table, flags->label);
         wk_tensor *targets = wk_table_targets(table, flags->label, out->classes);
         check_classes(out, targets);
@@ -125,7 +147,8 @@ data_split read_training_table(const classify_flags *flags, recipe *out) {
 
 wk_dataset *read_new_table(const classify_flags *flags, const recipe *trained) {
     wk_table *table = read_table(flags, flags->predict, trained->columns.v[0]);
-    wk_dataset *rows = wk_tensor_dataset(wk_table_numbers(table, trained->columns, WK_F64), NULL);
+    wk_dataset *rows =
+        wk_tensor_dataset(read_numbers(table, trained->columns, "--decimal sets the decimal mark."), NULL);
     wk_table_free(table);
     return rows;
 }

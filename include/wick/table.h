@@ -44,7 +44,7 @@ WK_API int64_t wk_table_find_column(const wk_table *table, const char *name);
 
 /* A cell, by its row of data and its column, both counted from 0. It lasts as long as the table. */
 WK_API const char *wk_table_cell(const wk_table *table, int64_t row, int64_t column);
-/* Whether a column holds words only: none of its cells is a number or starts like one. */
+/* Whether a column holds words: none of its cells is a number, and most do not start like one, as "5 kg" does. */
 WK_API bool wk_table_is_text(const wk_table *table, int64_t column);
 
 /* The named columns as [rows, columns.n], in float32 or float64. "true" and "false" are 1 and 0. A cell that is empty,

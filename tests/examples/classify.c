@@ -88,12 +88,15 @@ TEST(a_last_batch_of_one_row_does_not_stop_batch_norm) {
 }
 
 TEST(columns_left_out_and_doubtful_labels_are_mentioned) {
-    write_text("trees.csv", ",x,note,species\n0,1,a,oak\n1,2,b,Oak\n2,3,c,ash\n3,4,,ash\n4,1,d,oak\n");
+    write_text("trees.csv", ",x,note,species\n0,1,a,oak\n1,2,b,Oak\n2,3,c,ash\n3,4,5 m up,ash\n4,1,d,oak\n");
     outcome result = expect(run(TREES " --model tiny"), 0, "with 1 inputs");
     expect(result, 0, "column 1 (''): it has no name");
     expect(result, 0, "column 3 ('note'): it holds text");
     expect(result, 0, "only one row has the label 'Oak'");
     expect(result, 0, "'Oak' and 'oak' count as two");
+    write_text("trees.csv", "x,mass,species\n1,5 kg,oak\n2,6 kg,oak\n3,heavy,ash\n4,7 kg,ash\n");
+    expect(expect(run(TREES), 1, "row 2, column 2 ('mass'): '5 kg' is not a number"), 1, "--ignore");
+    accuracy_of(run(TREES " --model tiny --ignore Mass"));
 }
 
 /* An image's class is which of its four rows is bright. */

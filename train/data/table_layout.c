@@ -153,8 +153,8 @@ static wk_status check_row(const wk_table *table, const wki_csv_row *row, const 
         return WK_OK;
     }
     return wki_fail(WK_ERROR_FORMAT,
-                    "'%s', row %" PRId64 " has %" PRIu32 " cells, but row %" PRId64 " has %" PRIu32 ". %s", table->path,
-                    row->number, row->cells, model->number, model->cells,
+                    "'%s', row %" PRId64 " has %" PRIu32 " cell%s, but row %" PRId64 " has %" PRIu32 ". %s",
+                    table->path, row->number, row->cells, row->cells == 1 ? "" : "s", model->number, model->cells,
                     cells < table->width ? "A value is missing, or the row is not data"
                                          : "Put quotes around a value that holds the separator");
 }

@@ -100,15 +100,13 @@ wk_tensor *wk_table_numbers(const wk_table *table, wk_strings columns, wk_dtype 
 bool wk_table_is_text(const wk_table *table, int64_t column) {
     bool entered = wki_enter("table_is_text", WKI_CALLER);
     bool is_text = wk_table_cell(table, 0, column) != NULL;
-    bool has_truth = false;
-    bool has_words = false;
+    int64_t lead_of_words = 0;
     for (int64_t row = 0; is_text && row < table->length; row++) {
         const char *cell = wki_table_at(table, row, column);
-        bool truth = wki_text_is_one_of(cell, TRUE_WORDS) || wki_text_is_one_of(cell, FALSE_WORDS);
-        has_truth |= truth;
-        has_words |= !truth && !wki_is_missing_value(cell);
-        is_text = !wki_starts_like_number(cell);
+        is_text = !wki_parse_number(cell, '.', NULL) && !wki_parse_number(cell, ',', NULL) &&
+                  !wki_text_is_one_of(cell, TRUE_WORDS) && !wki_text_is_one_of(cell, FALSE_WORDS);
+        lead_of_words += wki_is_missing_value(cell) ? 0 : wki_starts_like_number(cell) ? -1 : 1;
     }
     wki_leave(entered);
-    return is_text && has_words && !has_truth;
+    return is_text && lead_of_words > 0;
 }
