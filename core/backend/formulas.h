@@ -63,7 +63,7 @@ WKI_FORMULA(mul)         { return (wki_value)((wki_wrapping)a * (wki_wrapping)b)
 WKI_FORMULA(square)      { return (wki_value)((wki_wrapping)a * (wki_wrapping)a); }
 WKI_FORMULA(addcmul)     { return (wki_value)((wki_wrapping)a + (wki_wrapping)p * (wki_wrapping)b * (wki_wrapping)c); }
 WKI_FORMULA(neg)         { return (wki_value)(-(wki_wrapping)a); }
-WKI_FORMULA(sign)        { return a > 0 ? 1 : (a < 0 ? -1 : 0); }
+WKI_FORMULA(sign)        { return a > 0 ? (wki_value)1 : (a < 0 ? (wki_value)-1 : 0); }
 WKI_FORMULA(minimum)     { return a < b || wki_value_is_nan(a) ? a : b; }
 WKI_FORMULA(maximum)     { return a > b || wki_value_is_nan(a) ? a : b; }
 WKI_FORMULA(clamp)       { return wki_formula_minimum(wki_formula_maximum(a, b, 0, 0), c, 0, 0); }

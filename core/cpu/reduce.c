@@ -84,8 +84,8 @@ static void reduce_items(void *context, int64_t begin, int64_t end, int part) {
         int64_t width = wki_min(r->strip_width, r->results - first);
         int64_t start = chunk * r->chunk_length;
         int64_t length = wki_min(r->chunk_length, r->length - start);
-        if (length == 0) {
-            memset(strip.values, 0, sizeof strip.values);
+        if (length <= 0) {
+            memset(&strip, 0, sizeof strip);
         } else {
             (r->by_column ? reduce_columns : reduce_runs)(r, &strip, first, width, start, length);
         }

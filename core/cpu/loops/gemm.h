@@ -14,13 +14,13 @@
 enum {
     TILE_COLUMNS = TILE_VECTORS * LANES,
     /* A panel takes up to 20 KiB of a first-level cache of 32. */
-    MAX_DEPTH = 20 * 1024 / (TILE_VECTORS * sizeof(vector)),
+    MAX_DEPTH = (20 << 10) / (TILE_VECTORS * sizeof(vector)),
     /* A block of a takes up to 240 KiB, half of a small second-level cache. */
-    MAX_BLOCK_ROWS = 240 * 1024 / (MAX_DEPTH * sizeof(wki_value)) / TILE_ROWS * TILE_ROWS,
+    MAX_BLOCK_ROWS = (240 << 10) / (MAX_DEPTH * sizeof(wki_value)) / TILE_ROWS * TILE_ROWS,
     /* Packed panels that are kept for the next block of a take up to 1.25 MiB, a thread's share of the third level. */
     MAX_BLOCK_COLUMNS = 64 * TILE_COLUMNS,
     /* An operand that spans no more than this is in the first-level cache in any order. */
-    SMALL_SPAN = 16 * 1024 / sizeof(wki_value)
+    SMALL_SPAN = (16 << 10) / sizeof(wki_value)
 };
 
 WKI_INLINE wki_value *element_at(wki_matrix matrix, int64_t row, int64_t column) {
