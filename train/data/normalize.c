@@ -168,10 +168,9 @@ wk_status wk_dataset_mean_std(wk_dataset *dataset, wk_ints dims, wk_tensor **mea
         wki_fail(WK_ERROR_ARGUMENT, "a place for a result is NULL");
     } else {
         *mean = *std = NULL;
-        if (dataset && dataset->length == 0) {
-            wki_fail(WK_ERROR_ARGUMENT, "the dataset is empty");
-        }
-        if (wki_data_ready(dataset, "the dataset")) {
+        if (!dataset || dataset->length == 0) {
+            wki_fail(WK_ERROR_ARGUMENT, "the dataset is %s", dataset ? "empty" : "NULL");
+        } else if (!wk_error()) {
             wk_tensors results = measure(dataset, batch_dims_of(dataset, dims));
             *mean = wk_error() ? NULL : results.v[0];
             *std = wk_error() ? NULL : results.v[1];

@@ -21,7 +21,7 @@ struct wk_table {
     wki_column_key *keys; /* sorted, to find a column among thousands */
     char *key_text;
     char decimal;         /* '.' or ',' */
-    bool decimal_guessed; /* no number in the table shows which it is, nor did the caller say */
+    bool decimal_guessed; /* too few numbers show which it is, nor did the caller say */
 };
 
 /* Picks the header among the CSV's rows, and sets the table's rows, width and names. */

@@ -1,5 +1,6 @@
 /* A table's cells as numbers. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <wick/tensor.h>
 
@@ -10,34 +11,38 @@
 #include "train/data/table.h"
 #include "train/data/text.h"
 
+enum { SETTLED_BY_A_VOTE = 10 }; /* so that one stray "1,2" cannot make thousands of a whole table of 1.234s */
+
 static const char *const TRUE_WORDS[] = {"true", NULL};
 static const char *const FALSE_WORDS[] = {"false", NULL};
-
-static char other_mark(char decimal) {
-    return decimal == '.' ? ',' : '.';
-}
 
 /* A number that only one mark can read, such as 0.125 or 12,5, is a vote for it. 1.234 could be either. With no vote,
  * semicolons suggest decimal commas, which is why spreadsheets write them. */
 void wki_table_find_decimal(wk_table *table) {
     int64_t lead_of_points = 0;
+    int64_t undecided = 0;
     for (int64_t row = 0; row < table->length; row++) {
         for (int64_t column = 0; column < (int64_t)table->width; column++) {
             const char *cell = wki_table_at(table, row, column);
             if (strpbrk(cell, ".,")) {
-                lead_of_points += wki_parse_number(cell, '.', NULL) - wki_parse_number(cell, ',', NULL);
+                bool with_point = wki_parse_number(cell, '.', NULL);
+                bool with_comma = wki_parse_number(cell, ',', NULL);
+                lead_of_points += with_point - with_comma;
+                undecided += with_point && with_comma;
             }
         }
     }
-    table->decimal_guessed = lead_of_points == 0;
+    table->decimal_guessed = llabs(lead_of_points) * SETTLED_BY_A_VOTE < undecided;
     table->decimal = lead_of_points < 0 || (lead_of_points == 0 && table->csv.separator == ';') ? ',' : '.';
 }
 
 /* Returns what is wrong with the cell, or NULL. */
 static const char *read_number(const wk_table *table, const char *cell, wk_dtype dtype, double *value) {
+    char other = table->decimal == '.' ? ',' : '.';
     if (wki_parse_number(cell, table->decimal, value)) {
-        if (table->decimal_guessed && strchr(cell, other_mark(table->decimal))) {
-            return "could have decimals or thousands, and no other number settles it. Say which the decimal mark is";
+        if (table->decimal_guessed && strchr(cell, other) && wki_parse_number(cell, other, NULL)) {
+            return "could have decimals or thousands, and the other numbers do not settle it. Say which the decimal "
+                   "mark is";
         }
         if (isinf(dtype == WK_F32 ? (float)*value : *value)) {
             return dtype == WK_F32 ? "is too large for float32" : "is too large for float64";
@@ -51,7 +56,7 @@ static const char *read_number(const wk_table *table, const char *cell, wk_dtype
     if (wki_is_missing_value(cell)) {
         return "is a missing value. Fill it in, or delete the row";
     }
-    if (wki_parse_number(cell, other_mark(table->decimal), NULL)) {
+    if (wki_parse_number(cell, other, NULL)) {
         return table->decimal == '.' ? "has a decimal comma, but the table is read with decimal points"
                                      : "has a decimal point, but the table is read with decimal commas";
     }

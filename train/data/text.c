@@ -66,15 +66,13 @@ static int32_t next_code(cursor *c, encoding form) {
     return form == UTF8 ? next_utf8(c) : next_utf16(c, form == UTF16_BIG);
 }
 
-/* Writes the code at `out`, unless that is NULL, and returns its size. */
+/* Writes the code at `out`, and returns its size. */
 static size_t put_utf8(int32_t code, char *out) {
     size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    if (out) {
-        for (size_t i = size - 1; i > 0; i--, code >>= 6) {
-            out[i] = (char)(0x80 | (code & 0x3F));
-        }
-        out[0] = (char)(size == 1 ? code : (0xF00 >> size & 0xFF) | code);
+    for (size_t i = size - 1; i > 0; i--, code >>= 6) {
+        out[i] = (char)(0x80 | (code & 0x3F));
     }
+    out[0] = (char)(size == 1 ? code : (0xF00 >> size & 0xFF) | code);
     return size;
 }
 
@@ -126,7 +124,7 @@ static size_t transcode(cursor *c, encoding form, char *out) {
         }
         if (code != BYTE_ORDER_MARK && !(code == '\n' && previous == '\r') &&
             !(code == END_OF_DOS_FILE && c->at == c->end)) {
-            size += put_utf8(written, out ? out + size : NULL);
+            size += put_utf8(written, out ? out + size : (char[4]){0});
         }
         previous = code;
     }

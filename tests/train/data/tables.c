@@ -104,6 +104,8 @@ static const char *const FAULTS[][3] = {
     {"x;kind\n1,5;a\n2,5;a\n3.5;b\n", "row 4, column 1", "has a decimal point"},
     {"x;kind\n7;a\n1.234;b\n", "row 3, column 1", "decimals or thousands"},
     {"x,kind\n7,a\n\"1,234\",b\n", "row 3, column 1", "decimals or thousands"},
+    {"x,y,z,kind\n1.001,1.002,1.003,a\n1.004,1.005,1.006,a\n1.007,1.008,1.009,a\n1.010,1.011,1.012,\"1,2\"\n",
+     "row 2, column 1", "decimals or thousands"},
     {"x,kind\n1,a\n2,\n", "row 3, column 2 ('kind')", "missing label"},
     {"x,kind\n1,a\n2,NA\n", "row 3, column 2", "missing label"},
     {"x,kind\n1,a\n2,5,b\n3,a\n", "row 3 has 3 cells", "row 1 has 2"},
