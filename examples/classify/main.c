@@ -32,7 +32,28 @@ static void handle_stop_signals(void (*handler)(int)) {
     sigaction(SIGTERM, &action, NULL);
 }
 
-static const wk_fit_report *fit(const classify_flags *flags, recipe *made, data_split data, wk_module *model) {
+typedef struct {
+    const classify_flags *flags;
+    const recipe *made;
+} fit_context;
+
+static wk_status add_recipe(wk_state *state, void *context) {
+    return recipe_state(((const fit_context *)context)->made, state);
+}
+
+/* A checkpoint brings its own rate and order, which would otherwise override the flags in silence. */
+static bool mention_overridden_flags(const wk_fit_report *report, void *context) {
+    const classify_flags *flags = ((const fit_context *)context)->flags;
+    double lr = 0;
+    int64_t seed = 0;
+    if (report->resumed_step >= 0 && !wk_state_get_double(report->state, "optimizer/param_groups/0/initial_lr", &lr) &&
+        !wk_state_get_int(report->state, "loader/seed", &seed) && (lr != flags->lr || (uint64_t)seed != flags->seed)) {
+        fprintf(stderr, "The run goes on as it began, with --lr %g and --seed %" PRIu64 ".\n", lr, (uint64_t)seed);
+    }
+    return true;
+}
+
+static const wk_fit_report *fit(const classify_flags *flags, const recipe *made, data_split data, wk_module *model) {
     wk_loader_options batches = WK_LOADER_DEFAULTS;
     batches.prefetch = flags->prefetch;
     batches.batch_size = USUAL_BATCH_SIZE;
@@ -58,8 +79,9 @@ static const wk_fit_report *fit(const classify_flags *flags, recipe *made, data_
     options.checkpoint_path = flags->checkpoint;
     options.checkpoint_every = flags->checkpoint_every;
     options.resume = flags->resume;
-    options.add_state = recipe_state;
-    options.user = made;
+    options.add_state = add_recipe;
+    options.on_start = mention_overridden_flags;
+    options.user = &(fit_context){flags, made};
 
     /* Before and after training there is nothing to save, and a signal ends the program as usual. */
     handle_stop_signals(request_stop);

@@ -69,15 +69,14 @@ static wk_strings split_lines(const char *stored) {
     return (wk_strings){names, names ? count : 0};
 }
 
-wk_status recipe_state(wk_state *state, void *self) {
-    const recipe *saved = self;
+wk_status recipe_state(const recipe *self, wk_state *state) {
     wk_scope scope = wk_scope_begin();
-    wk_state_require_text(state, PREFIX, "model", saved->model, "resume with the --model that the run began with");
-    wk_state_add_text(state, PREFIX, "label", saved->label);
-    wk_state_add_text(state, PREFIX, "classes", join_lines(saved->classes));
-    wk_state_add_text(state, PREFIX, "columns", join_lines(saved->columns));
-    wk_state_add_tensor(state, PREFIX, "mean", saved->mean);
-    wk_state_add_tensor(state, PREFIX, "std", saved->std);
+    wk_state_require_text(state, PREFIX, "model", self->model, "resume with the --model that the run began with");
+    wk_state_add_text(state, PREFIX, "label", self->label);
+    wk_state_add_text(state, PREFIX, "classes", join_lines(self->classes));
+    wk_state_add_text(state, PREFIX, "columns", join_lines(self->columns));
+    wk_state_add_tensor(state, PREFIX, "mean", self->mean);
+    wk_state_add_tensor(state, PREFIX, "std", self->std);
     wk_scope_end(scope, NULL);
     return wk_error();
 }

@@ -21,8 +21,8 @@ model_fn find_model(const char *name);
 wk_module *recipe_model(const recipe *self);
 wk_dataset *recipe_prepare(const recipe *self, wk_dataset *raw);
 
-/* Adds the recipe at `self` to a state; it suits wk_fit's add_state. */
-wk_status recipe_state(wk_state *state, void *self);
+/* Saving goes through a state, and loading straight from the file. */
+wk_status recipe_state(const recipe *self, wk_state *state);
 wk_status recipe_load(recipe *self, const char *checkpoint);
 
 /* Zeroed memory, and a copy of a text, that the scope owns; NULL with an error raised on failure. */

@@ -1,9 +1,20 @@
 # These run the programs as a user does, with checkpoints, metrics and the gzipped Fashion-MNIST.
-if(WICK_BUILD_PROGRAMS AND WICK_WITH_HDF5 AND WICK_WITH_JANSSON AND WICK_WITH_ZLIB)
-  wick_add_suite(classify classify.c program.c resume.c)
-  wick_add_suite(fashion_mnist fashion_mnist.c program.c)
-  foreach(suite test_classify test_fashion_mnist)
-    target_link_libraries(${suite} PRIVATE wick_test_files)
-    add_dependencies(${suite} wick-classify wick-quickstart)
-  endforeach()
+if(NOT (WICK_BUILD_PROGRAMS AND WICK_WITH_HDF5 AND WICK_WITH_JANSSON AND WICK_WITH_ZLIB))
+  return()
+endif()
+
+add_library(wick_test_programs STATIC program.c)
+target_link_libraries(wick_test_programs PUBLIC wick_test_files)
+add_dependencies(wick_test_programs wick-classify wick-quickstart)
+
+function(wick_add_example_suite name)
+  wick_add_suite(${name} ${ARGN})
+  target_link_libraries(test_${name} PRIVATE wick_test_programs)
+endfunction()
+
+wick_add_example_suite(classify classify.c resume.c)
+wick_add_example_suite(fashion_mnist fashion_mnist.c)
+# Under a sanitizer the whole run takes minutes, and reaches no code that the short ones miss.
+if(NOT WICK_SANITIZE)
+  wick_add_example_suite(accuracy accuracy.c)
 endif()

@@ -1,6 +1,4 @@
 /* The examples on their default data, from the package dataset-fashion-mnist. */
-#include <string.h>
-
 #include "tests/examples/program.h"
 
 TEST(the_quickstart_learns_in_at_most_50_lines) {
@@ -22,8 +20,4 @@ TEST(one_two_and_three_threads_give_the_same_checkpoint) {
     assert_values(wk_max(wk_state_get_tensor(state, "classify/mean")), 0.286 * 255);
     assert_values(wk_max(wk_state_get_tensor(state, "classify/std")), 0.353 * 255);
     wk_state_free(state);
-}
-
-TEST(the_default_run_reaches_its_accuracy) {
-    ck_assert_double_ge(accuracy_of(run("wick-classify")), 0.890);
 }

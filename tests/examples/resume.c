@@ -73,9 +73,19 @@ TEST_EACH(a_signal_saves_the_run_and_stops_it, 2) {
     assert_resumes_to_the_same_end();
 }
 
+TEST(resuming_a_finished_run_only_reports_its_result) {
+    const char *command = "wick-classify --data trees.csv --label species --model tiny --checkpoint run.h5 --resume";
+    write_trees("trees.csv", ROWS, false);
+    double accuracy = accuracy_of(run("%s", command));
+    ck_assert_int_eq(link("run.h5", "before.h5"), 0);
+    ck_assert_double_eq(accuracy_of(run("%s", command)), accuracy);
+    assert_same_checkpoint("run.h5", "before.h5");
+}
+
 TEST(resuming_with_other_data_or_settings_says_so_and_changes_nothing) {
     write_trees("trees.csv", ROWS, false);
     accuracy_of(run(RESUMABLE " --stop-after 5"));
+    expect(run(RESUMABLE " --stop-after 5 --lr 0.5"), 0, "goes on as it began, with --lr 0.003");
     ck_assert_int_eq(link("run.h5", "before.h5"), 0);
     expect(run(RESUMABLE " --stop-after 9 --batch-size 8"), 1, "batch size");
     expect(run(RESUMABLE " --stop-after 9 --model mlp"), 1, "--model");
