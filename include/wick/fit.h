@@ -64,9 +64,8 @@ typedef struct wk_fit_options {
     int64_t epochs;
     int64_t stop_after; /* ends the run at this step of the full schedule, then saves and evaluates */
 
-    wk_loss_fn loss;         /* NULL is wk_cross_entropy with its defaults */
-    double max_grad_norm;    /* clips the gradients' 2-norm */
-    bool error_if_nonfinite; /* ends the run with an error, before the update, if that norm is NaN or infinite */
+    wk_loss_fn loss;      /* NULL is wk_cross_entropy with its defaults */
+    double max_grad_norm; /* clips the gradients' 2-norm */
     wk_schedule *schedule;
     wk_ema *ema; /* updated after each step; evaluation then uses the averages */
 
@@ -82,6 +81,9 @@ typedef struct wk_fit_options {
     int64_t keep_last;           /* as in wk_save_options */
     wk_fit_best keep_best;       /* also saves after each evaluation, and keeps the best as "run.best.h5" */
     bool resume;                 /* goes on from that file, or starts afresh, saying so, if it does not exist */
+
+    bool error_if_nonfinite; /* fails, before the update, if the gradients' norm is NaN or infinite */
+
     /* Adds the user's own entries, at the start and before each save. The loop's lie behind "model/", "optimizer/",
      * "schedule/", "ema/", "generator/", "loader/" and "loop/". */
     wk_status (*add_state)(wk_state *state, void *user);
@@ -92,8 +94,8 @@ typedef struct wk_fit_options {
 } wk_fit_options;
 /* clang-format off */
 #define WK_FIT_DEFAULTS \
-    { sizeof(wk_fit_options), 1, 0, NULL, 0, true, NULL, NULL, NULL, 0, NULL, NULL, 1, \
-      NULL, 0, 0, WK_BEST_NONE, false, NULL, NULL, NULL, NULL, NULL, NULL }
+    { sizeof(wk_fit_options), 1, 0, NULL, 0, NULL, NULL, NULL, 0, NULL, NULL, 1, \
+      NULL, 0, 0, WK_BEST_NONE, false, true, NULL, NULL, NULL, NULL, NULL, NULL }
 /* clang-format on */
 WK_API wk_status wk_fit_options_init(wk_fit_options *options, size_t size);
 

@@ -106,9 +106,14 @@ static size_t read_line(wk_metrics *self, FILE *file) {
     return length;
 }
 
-/* A kill leaves the start of a line. A power cut can also leave zeros where blocks never reached the disk. */
-static bool was_cut_off(const char *line, size_t length) {
-    return line[0] == '\0' || (line[0] == '{' && (line[length - 1] != '\n' || memchr(line, '\0', length)));
+/* A kill leaves the start of a line. A power cut can also leave zeros where blocks never reached the disk, but a file
+ * that begins with one is more likely of another kind. */
+static bool was_cut_off(const char *line, size_t length, bool is_first) {
+    static const char start[] = "{\"step\":";
+    size_t intact = strnlen(line, length);
+    bool is_whole = intact == length && line[length - 1] == '\n';
+    return !is_whole && !(is_first && intact == 0) &&
+           memcmp(line, start, intact < strlen(start) ? intact : strlen(start)) == 0;
 }
 
 /* The number of bytes in the whole lines up to self->step. */
@@ -120,7 +125,7 @@ static off_t length_to_keep(wk_metrics *self) {
     }
     off_t kept = 0;
     for (size_t number = 1, length = 0; (length = read_line(self, file)) > 0; number++, kept += (off_t)length) {
-        if (was_cut_off(self->line, length)) {
+        if (was_cut_off(self->line, length, number == 1)) {
             break;
         }
         int64_t step = parse_step(self, length);

@@ -43,12 +43,13 @@ TEST(resuming_cuts_the_zeros_that_a_power_cut_leaves) {
     ck_assert_str_eq(read_text("m.jsonl"), KEPT "{\"step\":3}\n");
 }
 
-TEST_EACH(resuming_leaves_another_kind_of_file_alone, 3) {
-    const char *texts[] = {"a,b\n1,2\n", "{\"name\":1}\n", "notes"};
-    write_text("m.jsonl", texts[_i], strlen(texts[_i]));
+TEST_EACH(resuming_leaves_another_kind_of_file_alone, 5) {
+    const char texts[][16] = {"a,b\n1,2\n", "{\"name\":1}\n", "{\"name\":1}", "notes", "\0\0\10\1"};
+    size_t length = 2 + strlen(texts[_i] + 2);
+    write_text("m.jsonl", texts[_i], length);
     ck_assert_ptr_null(wk_metrics_open("m.jsonl", 2));
     assert_error(WK_ERROR_FORMAT, "line 1", "m.jsonl");
-    ck_assert_str_eq(read_text("m.jsonl"), texts[_i]);
+    ck_assert_mem_eq(read_text("m.jsonl"), texts[_i], length);
 }
 
 TEST(bad_lines_and_paths_are_refused) {
