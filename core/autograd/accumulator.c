@@ -121,19 +121,24 @@ void wki_accumulator_abandon(wki_node *accumulator) {
     wki_node_unref(accumulator);
 }
 
-wk_status wki_refit_accumulator(wk_tensor *t, const wki_geometry *geometry, wk_dtype dtype, bool keeps_grad) {
+void wki_set_grad_layout(wk_tensor *t, const wki_geometry *geometry) {
+    if (t->accumulator) {
+        state_of(t->accumulator)->layout = layout_for(geometry);
+    }
+}
+
+wk_status wki_replace_accumulator(wk_tensor *t, const wki_geometry *geometry, wk_dtype dtype, const wk_tensor *grad) {
     wki_node *old = t->accumulator;
     if (!old) {
         return WK_OK;
     }
-    if (keeps_grad) {
-        state_of(old)->layout = layout_for(geometry);
-        return WK_OK;
-    }
-    wki_node *fitting = new_accumulator(geometry, dtype, t->storage->device);
+    wk_tensor *copy = grad ? wki_snapshot(grad) : NULL;
+    wki_node *fitting = wk_error() ? NULL : new_accumulator(geometry, dtype, t->storage->device);
     if (!fitting) {
         return wk_error();
     }
+    state_of(fitting)->grad = wki_ref(copy);
+    state_of(fitting)->is_incomplete = copy && state_of(old)->is_incomplete;
     fitting->hooks = old->hooks;
     old->hooks = NULL;
     state_of(fitting)->is_closed = state_of(old)->is_closed;
@@ -195,7 +200,7 @@ wk_tensor *wk_grad(wk_tensor *t) {
 }
 
 static wk_status set_grad(wk_tensor *t, wk_tensor *grad) {
-    if (wki_check_argument(t, "the tensor") || wki_require_floating(t, "a tensor with a gradient") ||
+    if (wk_error() || wki_require_floating(t, "a tensor with a gradient") ||
         wki_require_dtype(grad, t->dtype, "the gradient")) {
         return wk_error();
     }
@@ -211,7 +216,10 @@ static wk_status set_grad(wk_tensor *t, wk_tensor *grad) {
 }
 
 wk_status wk_set_grad(wk_tensor *t, wk_tensor *grad) {
-    if (t && !grad) {
+    if (!t) {
+        return wk_error_set(WK_ERROR_ARGUMENT, "set_grad(): the tensor is NULL");
+    }
+    if (!grad) {
         if (t->accumulator) {
             replace_grad(state_of(t->accumulator), NULL);
         }

@@ -21,8 +21,11 @@ void wki_mark_incomplete(wki_node *accumulator);
 /* The tensor is gone: drops the gradient and the tensor's reference. */
 void wki_accumulator_abandon(wki_node *accumulator);
 
-/* Before t takes another geometry or dtype outside any history: gives it an accumulator that fits. */
-wk_status wki_refit_accumulator(wk_tensor *t, const wki_geometry *geometry, wk_dtype dtype, bool keeps_grad);
+/* Before t takes another order in memory, with the same shape and dtype. */
+void wki_set_grad_layout(wk_tensor *t, const wki_geometry *geometry);
+/* Before t takes another shape or dtype: gives it an accumulator that fits, holding a copy of `grad`, which may be
+ * NULL. Graphs that lead to the old one are refused from now on. */
+wk_status wki_replace_accumulator(wk_tensor *t, const wki_geometry *geometry, wk_dtype dtype, const wk_tensor *grad);
 
 /* A gradient that the scope owns, as one whose elements nobody else can reach: itself if it is, else a clone. */
 wk_tensor *wki_make_private(wk_tensor *grad);

@@ -44,7 +44,8 @@ wk_status wki_pass_check(wki_pass *pass) {
         const wki_task *task = &pass->graph.tasks[t];
         if (task->runs) {
             check_node(pass, task->node);
-        } else if (task->is_wanted && wki_is_accumulator(task->node)) {
+        } else if (wki_is_accumulator(task->node)) {
+            /* Wanted or not: it may be the former self of a chosen input, which would then seem unused. */
             wki_check_accumulator(task->node);
         }
     }

@@ -110,8 +110,11 @@ static void check_input(const problem *p, wk_tensor *const *leaves, size_t input
 /* Returns fn's result, or NULL if the check fails. */
 static wk_tensor *check(const problem *p) {
     wk_tensor **leaves = wki_scope_alloc(p->inputs.n, sizeof *leaves);
+    if (!leaves) {
+        return NULL;
+    }
     size_t checked = 0;
-    for (size_t i = 0; leaves && i < p->inputs.n; i++) {
+    for (size_t i = 0; i < p->inputs.n; i++) {
         leaves[i] = p->inputs.v[i];
         if (is_checked(leaves[i]) && !wki_require_dtype(leaves[i], WK_F64, "an input that requires grad")) {
             leaves[i] = wk_requires_grad_(wki_snapshot(leaves[i]), true);
@@ -160,7 +163,10 @@ static wk_tensor *gradients_of(wk_tensors inputs, void *first_order) {
 static void check_second_order(problem *first_order, const wk_tensor *result) {
     size_t count = first_order->inputs.n;
     wk_tensor **inputs = wki_scope_alloc(count + 1, sizeof *inputs);
-    for (size_t i = 0; inputs && i <= count; i++) {
+    if (!inputs) {
+        return;
+    }
+    for (size_t i = 0; i <= count; i++) {
         inputs[i] = i < count ? first_order->inputs.v[i]
                               : wk_requires_grad_(wk_uniform_(wk_empty_like(result), 0.5, 1.5, NULL), true);
     }

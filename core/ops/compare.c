@@ -188,7 +188,7 @@ static wk_tensor *clamp_gradient(const wki_backward *b, size_t input) {
         wk_tensor *rival = input != 0 ? t : min ? min : max;
         return contested(b->grad, b->in[input], rival, min ? wk_lt : wk_gt);
     }
-    wk_tensor *chosen = input == 0   ? wk_logical_and(wk_ge(t, min), wk_le(t, max))
+    wk_tensor *chosen = input == 0   ? wk_logical_not(wk_logical_or(wk_lt(t, min), wk_gt(t, max)))
                         : input == 1 ? wk_logical_and(wk_lt(t, min), wk_le(min, max))
                                      : wk_logical_or(wk_gt(t, max), wk_gt(min, max));
     wk_tensor *at_bound = input == 0 ? wk_logical_or(wk_eq(t, min), wk_eq(t, max)) : wk_eq(t, b->in[input]);

@@ -87,34 +87,58 @@ static bool meets_any(const wki_extent *extents, size_t count, wki_extent extent
     return extent.begin < extent.end && low > 0 && extents[low - 1].end > extent.begin;
 }
 
-/* Copies each operand that a destination may overlap, and tells whether destinations may overlap each other. */
-static wk_status protect_operands(foreach_call *f, bool *destinations_meet) {
+/* While recording, a write reaches every view of the same base through its version and history, so all of the storage
+ * counts. The extra byte gives an empty one an extent too. */
+static wki_extent reach_of(const wk_tensor *t, bool whole_storage) {
+    uintptr_t begin = (uintptr_t)t->storage->data;
+    return whole_storage ? (wki_extent){begin, begin + t->storage->bytes + 1} : wki_extent_of(t);
+}
+
+/* Copies each operand that a write may reach, and sets *in_turn if destinations may overlap each other. */
+static wk_status protect_operands(foreach_call *f, bool *in_turn) {
+    bool whole_storage = *in_turn;
     wki_extent *extents = wki_scope_alloc(f->count, sizeof *extents);
     size_t count = 0;
     for (size_t i = 0; extents && i < f->count; i++) {
-        extents[count] = wki_extent_of(f->lists[0].v[i]);
+        extents[count] = reach_of(f->lists[0].v[i], whole_storage);
         count += extents[count].begin < extents[count].end;
     }
     sort_extents(extents, count);
     for (size_t i = 1; i < count; i++) {
-        *destinations_meet = *destinations_meet || extents[i].begin < extents[i - 1].end;
+        *in_turn = *in_turn || extents[i].begin < extents[i - 1].end;
         extents[i].end = extents[i].end > extents[i - 1].end ? extents[i].end : extents[i - 1].end;
     }
     for (size_t k = 0; k < f->count * f->arity && !wk_error(); k++) {
-        if (k % f->arity != 0 && meets_any(extents, count, wki_extent_of(f->operands[k]))) {
+        if (k % f->arity != 0 && meets_any(extents, count, reach_of(f->operands[k], whole_storage))) {
             f->operands[k] = wk_clone(f->operands[k]);
         }
     }
     return wk_error();
 }
 
-static void run_one_by_one(foreach_call *f) {
-    for (size_t i = 0; f->variant == WKI_IN_PLACE && i < f->count && !wk_error(); i++) {
+/* Checks each write as it will be checked in its turn, when earlier ones may have made its base require grad. */
+static void admit_writes(foreach_call *f) {
+    bool *records = wki_scope_alloc(f->count, sizeof *records);
+    for (size_t i = 0; records && i < f->count; i++) {
         wki_call call = entry(f, i);
-        wki_write write;
-        if (wki_admit(&call) == WK_OK && call.recording) {
-            wki_prepare_write(&write, call.destinations[0]);
+        if (wki_admit(&call)) {
+            return;
         }
+        wk_tensor *self = call.destinations[0];
+        records[i] = call.recording;
+        for (size_t j = 0; self->base && !records[i] && j < i; j++) {
+            records[i] = records[j] && wki_root(f->lists[0].v[j]) == self->base;
+        }
+        wki_write write;
+        if (records[i] && (wki_check_may_write(self, true) || wki_prepare_write(&write, self))) {
+            return;
+        }
+    }
+}
+
+static void run_one_by_one(foreach_call *f) {
+    if (f->variant == WKI_IN_PLACE) {
+        admit_writes(f);
     }
     for (size_t i = 0; i < f->count && !wk_error(); i++) {
         wki_call call = entry(f, i);
@@ -155,7 +179,8 @@ static wk_status run_foreach(foreach_call *f) {
     wk_scope scope = wk_scope_begin();
     bool in_turn = wki_region_is_open();
     f->count = f->lists[0].n;
-    if (!gather_operands(f, &in_turn) && !(f->variant == WKI_IN_PLACE && protect_operands(f, &in_turn))) {
+    if (!gather_operands(f, &in_turn) && f->operands &&
+        !(f->variant == WKI_IN_PLACE && protect_operands(f, &in_turn))) {
         bool watch_for_nan =
             entered && wki_detects_nan() && !wki_any_nan((wk_tensors){f->operands, f->count * f->arity});
         (in_turn ? run_one_by_one : run_as_one_pass)(f);

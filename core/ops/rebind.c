@@ -22,7 +22,7 @@ wk_tensor *wk_data(wk_tensor *t) {
 
 static wk_status set_data(wk_tensor *self, const wk_tensor *source) {
     if (wki_check_argument(self, "self") || wki_check_argument(source, "the source") ||
-        wki_region_check_recorded_write(self) || (!self->restriction && wki_refresh_history(self))) {
+        wki_region_check_recorded_write(self) || (!wk_is_leaf(self) && wki_refresh_history(self))) {
         return wk_error();
     }
     bool same_type = self->dtype == source->dtype && wki_same_shape(wki_shape(self), wki_shape(source));
@@ -33,9 +33,10 @@ static wk_status set_data(wk_tensor *self, const wk_tensor *source) {
                         wki_shape_text(source).text);
     }
     if ((self->wants_grad && wki_require_floating(source, "the data of a tensor that requires grad")) ||
-        wki_refit_accumulator(self, &source->geometry, source->dtype, same_type)) {
+        (!same_type && wki_replace_accumulator(self, &source->geometry, source->dtype, NULL))) {
         return wk_error();
     }
+    wki_set_grad_layout(self, &source->geometry);
     wki_storage *old = self->storage;
     wki_count_up(&source->storage->references);
     self->storage = source->storage;
@@ -61,13 +62,19 @@ static wk_status become_view(wki_call *view_call) {
     if (wki_check_argument(self, "self") || wki_check_may_write(self, false) || wki_region_check_recorded_write(self)) {
         return wk_error();
     }
-    /* A history for the old shape would not fit the new one, so the change is recorded even with gradients off. */
-    bool has_history = !wk_is_leaf(self);
+    /* A history for the old shape would not fit the new one, so the change is recorded even with gradients off. A
+     * restricted view's history is never used again once its version has moved. */
+    bool has_history = !wk_is_leaf(self) && !self->restriction;
+    wk_tensor *grad = wki_grad_of(self);
+    wki_call grad_call = *view_call;
+    grad_call.inputs = (wk_tensors){&grad, 1};
     bool was_enabled = wk_set_grad_enabled(has_history);
     const wk_tensor *view = wki_run(view_call);
+    const wk_tensor *grad_view = grad ? wki_run(&grad_call) : NULL;
     wk_set_grad_enabled(was_enabled);
-    if (!view ||
-        wki_refit_accumulator(self, &view->geometry, self->dtype, wki_same_layout(&self->geometry, &view->geometry))) {
+    /* In a tensor that overlaps itself, two dimensions can swap and leave the layout as it was. */
+    bool moves = view && (!wki_same_layout(&self->geometry, &view->geometry) || !wki_is_nested(&self->geometry));
+    if (!view || wk_error() || (moves && wki_replace_accumulator(self, &view->geometry, self->dtype, grad_view))) {
         return wk_error();
     }
     self->geometry = view->geometry;

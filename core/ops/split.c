@@ -40,7 +40,7 @@ static wk_status add_pieces(wki_call *call, int64_t length, int64_t size, size_t
 }
 
 static int64_t divide_up(int64_t length, int64_t size) {
-    return length ? (length - 1) / size + 1 : 0;
+    return length && size ? (length - 1) / size + 1 : 0;
 }
 
 static wk_status plan_split(wki_call *call) {

@@ -10,7 +10,8 @@ WK_API wk_tensor *wk_view(wk_tensor *t, wk_ints shape);
 WK_API wk_tensor *wk_reshape(wk_tensor *t, wk_ints shape);
 WK_API wk_tensor *wk_flatten(wk_tensor *t, int start_dim, int end_dim);
 
-/* wk_squeeze drops `dim` if its size is 1. The in-place forms change the tensor's shape and bump its version. */
+/* wk_squeeze drops `dim` if its size is 1. The in-place forms change the shape of the tensor and of any gradient that
+ * it holds, and bump its version. */
 WK_API wk_tensor *wk_squeeze(wk_tensor *t, int dim);
 WK_API wk_tensor *wk_squeeze_(wk_tensor *self, int dim);
 WK_API wk_tensor *wk_unsqueeze(wk_tensor *t, int dim);

@@ -86,7 +86,7 @@ static wki_geometry random_geometry(void) {
 /* Where element i, in row-major order, lies. */
 static int64_t position(const wki_geometry *g, int64_t i) {
     int64_t at = g->offset;
-    for (int d = g->shape.n - 1; d >= 0; d--) {
+    for (int d = g->shape.n - 1; d >= 0 && g->shape.v[d] > 0; d--) {
         at += i % g->shape.v[d] * g->strides[d];
         i /= g->shape.v[d];
     }

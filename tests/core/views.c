@@ -194,3 +194,30 @@ TEST(foreach_reads_every_operand_before_it_writes_any) {
     assert_error(WK_ERROR_IN_PLACE, "foreach_zero_()", "a leaf");
     assert_values(a, 44);
 }
+
+TEST(foreach_refuses_up_front_what_an_earlier_entry_would_make_unwritable) {
+    wk_tensor *base = F64(1, 2);
+    wk_tensors parts = wk_split(base, 1, 0);
+    wk_foreach_add_(WK_TENSORS(head(base, 1), parts.v[1]), WK_TENSORS(LEAF(5), F64(5)));
+    assert_error(WK_ERROR_IN_PLACE, "one of several outputs");
+    assert_values(base, 1, 2);
+    wk_foreach_add_(WK_TENSORS(head(base, 1), F64(0)), WK_TENSORS(LEAF(5), parts.v[1]));
+    assert_values(base, 6, 2);
+}
+
+TEST(a_gradient_changes_shape_with_its_leaf) {
+    wk_tensor *x = wk_requires_grad_(wk_zeros(WK_INTS(2, 2), WK_F64, WK_CPU), true);
+    backward_with(x, TENSOR(WK_F64, WK_INTS(2, 2), 1, 2, 3, 4));
+    wk_set_grad_enabled(false);
+    wk_unsqueeze_(wk_transpose_(x, 0, 1), 0);
+    wk_set_grad_enabled(true);
+    wk_backward(wk_sum(x));
+    assert_shape(wk_grad(x), 1, 2, 2);
+    assert_values(wk_grad(x), 2, 4, 3, 5);
+
+    wk_tensor *older = wk_sum(x);
+    wk_set_grad_enabled(false);
+    wk_squeeze_(x, 0);
+    wk_autograd_backward(WK_TENSORS(older), WK_TENSORS(x), NULL);
+    assert_error(WK_ERROR_AUTOGRAD, "another shape");
+}
