@@ -16,6 +16,10 @@ function(wick_add_isa isa)
     target_compile_definitions(${target} PRIVATE
       WKI_COMPUTE=${compute} WKI_LOOPS=wki_loops_${isa}_${type} WKI_ISA_HEADER="core/cpu/loops/isa_${isa}.h")
     target_compile_options(${target} PRIVATE ${vector_options} ${ARGN})
+    if(WICK_SANITIZE)
+      # With a check at every access, the unrolled loops take gcc over a minute a table at -O3 -g.
+      target_compile_options(${target} PRIVATE -O1 -g1)
+    endif()
   endforeach()
 endfunction()
 
