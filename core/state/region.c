@@ -77,7 +77,28 @@ static wki_array as_array(const wki_region *region) {
     return (wki_array){region->data, region->shape.v, region->strides.v, region->shape.n, region->dtype, false};
 }
 
+static bool is_row_major(const wki_region *region) {
+    wki_region plain = wki_host_region(region->data, region->shape, region->dtype);
+    plain.device = region->device;
+    return wki_same_region(region, &plain);
+}
+
+/* The usual case. It stays on one thread: a piece is in this core's cache, and too small to wait for another. */
+static wk_status copy_bytes(const wki_region *out, const wki_region *in) {
+    bool uploads = in->device.type == WK_DEVICE_CPU;
+    const wki_backend *backend = wki_backend_for(uploads ? out->device : in->device);
+    size_t bytes = (size_t)wki_shape_count(in->shape) * wk_dtype_size(in->dtype);
+    if (!backend || bytes == 0) {
+        return wk_error();
+    }
+    return (uploads ? backend->upload : backend->download)(out->data, in->data, bytes);
+}
+
 wk_status wki_region_copy(wki_region out, wki_region in) {
+    bool has_host_side = in.device.type == WK_DEVICE_CPU || out.device.type == WK_DEVICE_CPU;
+    if (has_host_side && in.dtype == out.dtype && is_row_major(&in) && is_row_major(&out)) {
+        return copy_bytes(&out, &in);
+    }
     if (!same_device(out.device, in.device)) {
         wk_scope scope = wk_scope_begin();
         wk_copy_(wrap(&out), wrap(&in));

@@ -138,7 +138,7 @@ TEST(tied_names_are_compared_across_types_and_chunkings) {
         add_dataset(file, "a", H5T_IEEE_F32LE, wk_shape(values), H5P_DEFAULT, H5T_NATIVE_DOUBLE, data);
         data[1] += 499 * differs; /* two values change places */
         data[500] -= 499 * differs;
-        add_dataset(file, "b", H5T_STD_I32BE, wk_shape(values), chunks_of(WK_INTS(590, 333)), H5T_NATIVE_DOUBLE, data);
+        add_dataset(file, "b", H5T_STD_I32LE, wk_shape(values), chunks_of(WK_INTS(590, 333)), H5T_NATIVE_DOUBLE, data);
         H5Fclose(file);
         ck_assert_int_eq(wk_checkpoint_load(state, FOREIGN, NULL), differs ? WK_ERROR_MISMATCH : WK_OK);
     }

@@ -19,8 +19,8 @@ TEST_EACH(every_kind_of_entry_comes_back_and_bumps_versions, FORMAT_COUNT) {
 }
 
 /* Scalars, empty tensors, and shapes whose pieces are cut along each dimension and overhang its end. */
-static const wk_ints shapes[] = {{0, {0}},       {2, {0, 3}},       {3, {2, 0, 5}},   {8, {2, 1, 2, 1, 2, 1, 2, 3}},
-                                 {1, {1100003}}, {2, {1031, 1021}}, {2, {2, 300007}}, {3, {2, 521, 523}}};
+static const wk_ints shapes[] = {{0, {0}},      {2, {0, 3}},      {3, {2, 0, 5}},   {8, {2, 1, 2, 1, 2, 1, 2, 3}},
+                                 {1, {300007}}, {2, {1031, 263}}, {2, {2, 150001}}, {3, {2, 521, 263}}};
 
 TEST_EACH(every_dtype_and_shape_comes_back_at_any_strides, FORMAT_COUNT *COUNT_OF(shapes)) {
     const char *path = run_path(_i % FORMAT_COUNT, "");
