@@ -1,5 +1,5 @@
 /* wick-bench-checkpoint: a save against a plain write with fsync of the same tensors, and a load against a plain read
- * into them. The four take turns, and each replaces or reads its own file in the working directory. */
+ * into them. The four take turns, and each writes anew or reads its own file in the working directory. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -72,6 +72,9 @@ static double time_task(int task, wk_state *state, const settings *chosen) {
     if (file >= 0) {
         posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
         close(file);
+    }
+    if (task < READ) {
+        unlink(path); /* so that both writers start with the same pages and blocks free */
     }
     double start = now();
     if (task == SAVE) {
