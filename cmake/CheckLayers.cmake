@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.20)
 set(headers_of_nn module layers init)
 set(headers_of_optim optimizer clip schedule ema)
-set(headers_of_train checkpoint data readers fit metrics progress wick)
+set(headers_of_train checkpoint data readers table fit metrics progress wick)
 
 set(visible_to_core core)
 set(visible_to_nn core nn)
