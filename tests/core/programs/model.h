@@ -28,6 +28,7 @@ typedef enum {
     REFUSED_LEAF_INSIDE,
     REFUSED_LATE_LEAF,
     REFUSED_RESHAPED_LEAF,
+    REFUSED_MEMORY,
     REFUSAL_COUNT
 } refusal;
 

@@ -8,6 +8,8 @@
 
 enum { MAX_STEPS = 24, TENSORS_IN_A_STEP = 30 /* at most */ };
 
+enum { STARVED_PERCENT = 6, STARVED_BYTES = 3000 /* about what one recorded write takes */ };
+
 /* replay.py knows these words. */
 static const struct {
     const char *words;
@@ -25,6 +27,7 @@ static const struct {
     [REFUSED_LEAF_INSIDE] = {"the base holds a leaf", WK_ERROR_IN_PLACE},
     [REFUSED_LATE_LEAF] = {"a restricted view is older than its leaf", WK_ERROR_IN_PLACE},
     [REFUSED_RESHAPED_LEAF] = {"a leaf changes shape", WK_ERROR_AUTOGRAD},
+    [REFUSED_MEMORY] = {"memory runs out", WK_ERROR_MEMORY},
 };
 
 int draw(program *p, int count) {
@@ -129,6 +132,13 @@ void step_open(program *p, bool grad_off) {
     say(p, "%s", grad_off ? "with no_grad(): " : "");
 }
 
+void step_may_starve(program *p) {
+    if (chance(p, STARVED_PERCENT)) {
+        p->model.may |= 1U << REFUSED_MEMORY;
+        wk_memory_set_limit(WK_CPU, wk_memory_stat(WK_CPU, WK_MEMORY_LIVE_BYTES) + (size_t)draw(p, STARVED_BYTES));
+    }
+}
+
 void step_called(program *p) {
     wk_set_grad_enabled(true);
     p->status = wk_error();
@@ -138,6 +148,7 @@ void step_called(program *p) {
         wk_error_clear();
         p->before = p->model.now;
     }
+    wk_memory_set_limit(WK_CPU, 0);
 }
 
 bool step_judge(program *p) {

@@ -49,6 +49,8 @@ void draw_values(program *p, double *values, int count);
 
 /* A step opens its line, prints the rest and calls Wick, then calls step_called, runs the model, and closes. */
 void step_open(program *p, bool grad_off);
+/* Now and then has memory run out during the step. It must then change nothing, like any other refusal. */
+void step_may_starve(program *p);
 void say(program *p, const char *format, ...) WK_PRINTF(2, 3);
 void say_ints(program *p, wk_ints ints);
 void say_values(program *p, wk_ints shape, const double *values);

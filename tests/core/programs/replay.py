@@ -129,6 +129,8 @@ def replay(steps: list[Step], counts: Counter[str]) -> str:
     accepted: list[Step] = []
     for step in steps:
         try:
+            if "memory runs out" in step.refusals:
+                continue
             if step.refusals:
                 counts[try_refused_step(accepted, step)] += 1
             else:

@@ -197,6 +197,7 @@ void step_compute(program *p) {
     }
     note_overlap(p, &r);
     step_open(p, chance(p, c->form == OUT ? 75 : 8));
+    step_may_starve(p);
     say_request(p, &r);
     wk_tensor *result = r.op->call(c->form, p->actual[c->destination], inputs, r.dim);
     step_called(p);

@@ -49,6 +49,7 @@ static elements elements_under(const program *p, const mapping *map) {
 /* Opens "t05 = t02.name(", or "t02.name_(". */
 static wk_tensor *open_call(program *p, int t, const char *name, bool in_place) {
     step_open(p, chance(p, GRAD_OFF_PERCENT));
+    step_may_starve(p);
     if (!in_place) {
         say(p, "t%02d = ", p->model.now.tensor_count);
     }

@@ -9,10 +9,11 @@ TEST(random_programs_give_the_values_and_gradients_of_pure_updates) {
     ck_assert_uint_eq(counts.failures, 0);
 
     /* Refusing is no way to pass, and neither is a generator that has stopped making the hard cases. */
-    ck_assert_uint_gt(counts.with_gradient, counts.programs * 80 / 100);
+    ck_assert_uint_gt(counts.with_gradient, counts.programs * 75 / 100);
     ck_assert_uint_gt(counts.through_write, counts.programs * 50 / 100);
-    ck_assert_uint_gt(counts.through_view_write, counts.programs * 25 / 100);
+    ck_assert_uint_gt(counts.through_view_write, counts.programs * 20 / 100);
     ck_assert_uint_gt(counts.second_order, counts.programs * 10 / 100);
+    ck_assert_uint_gt(counts.refusals[REFUSED_MEMORY], 0);
     for (int refused = 0; refused <= REFUSED_OVERWRITTEN; refused++) {
         ck_assert_uint_gt(counts.refusals[refused], 0);
     }
