@@ -31,6 +31,7 @@ struct wk_progress {
     int64_t first, done, total;
     double started, updated, shown; /* in seconds */
     bool has_update, is_shown;      /* whether there was an update, and whether the file has the latest */
+    int room, bar_width;            /* in columns, when last drawn */
     line label, values;
 };
 
@@ -91,13 +92,16 @@ static int columns_of(FILE *terminal) {
     return ioctl(fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : DEFAULT_COLUMNS;
 }
 
-static void draw_bar(const wk_progress *self) {
+static void draw_bar(wk_progress *self) {
     int room = columns_of(self->file) - 1; /* a line that wraps could not be redrawn */
     line right = figures(self);
     line whole = self->label;
-    /* The width goes in steps, so that the bar holds still while the figures change length. */
-    int width = room - (int)(whole.length + right.length + strlen("[] "));
-    width = width >= MAX_BAR ? MAX_BAR : width / MIN_BAR * MIN_BAR;
+    /* Until the terminal is resized the bar only shrinks, so that it holds still while the figures change length. */
+    int spare = room - (int)(whole.length + right.length + strlen("[] "));
+    int most = room == self->room ? self->bar_width : MAX_BAR;
+    int width = spare < most ? spare : most;
+    self->room = room;
+    self->bar_width = width > MIN_BAR ? width : MIN_BAR;
     if (width >= MIN_BAR) {
         char bar[MAX_BAR];
         memset(bar, '.', sizeof bar);
