@@ -1,5 +1,5 @@
 /* exp, log, tanh and erf in float32, inline and without branches, so that loops over them vectorise, which loops over
- * the C library's do not. Each is within 2 units in the last place for every input, denormals included, and treats
+ * the C library's do not. Each is tested to 2 units in the last place across the range, denormals too, and treats
  * infinities, NaN and the sign of zero as the C library does. The coefficients are minimax fits on the ranges given. */
 #ifndef WICK_CORE_BACKEND_FLOAT_MATH_H
 #define WICK_CORE_BACKEND_FLOAT_MATH_H

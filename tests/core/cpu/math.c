@@ -47,10 +47,12 @@ static void check_bounds(const wki_backend *cpu, const wki_array *in, const wki_
     }
 }
 
-/* Every 2,039th float, or every one if WICK_TEST_EVERY_FLOAT is set, which takes some minutes. */
+/* Every 2,039th float, unless WICK_TEST_FLOAT_STEP gives another step. A step of 1 takes many minutes. */
 KERNEL_TEST(float_functions_keep_their_bounds_over_the_whole_range) {
     enum { BATCH = 1 << 16 };
-    uint32_t step = getenv("WICK_TEST_EVERY_FLOAT") ? 1 : 2039;
+    const char *given = getenv("WICK_TEST_FLOAT_STEP");
+    uint64_t step = given ? strtoull(given, NULL, 10) : 2039;
+    ck_assert(step > 0 && step <= UINT32_MAX);
     wki_array in = new_array(WK_INTS(BATCH), WK_F32, ROW_MAJOR);
     wki_array out = new_array(WK_INTS(BATCH), WK_F32, ROW_MAJOR);
     for (uint64_t bits = 0; bits <= UINT32_MAX;) {
