@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/settings.h"
 
 enum {
     /* About 5 microseconds: several times what it takes to start and join a spinning thread, and to hand it its data.
@@ -54,7 +55,7 @@ static void note_loss(double seconds) {
     /* Gains pay off losses but are not saved up, and one hitch alone never reaches the limit. */
     account.lost = fmax(0, account.lost + fmin(seconds, loss_limit_seconds / 2));
     if (account.lost > loss_limit_seconds) {
-        account.alone_until = now() + rest_per_loss * account.lost;
+        account.alone_until = wki_environment_flag("WICK_FIXED_THREADS") ? 0 : now() + rest_per_loss * account.lost;
         account.lost = 0;
     }
 }

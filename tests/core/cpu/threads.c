@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/cpu/parallel.h"
 #include "tests/core/cpu/arrays.h"
 
 enum { ROWS = 301, COLUMNS = 521 };
@@ -207,3 +208,33 @@ KERNEL_TEST(a_call_from_the_hosts_own_parallel_region_does_all_the_work) {
     }
     ck_assert(get(&sums, 0) != 0 && get(&sums, 1) == get(&sums, 0) && get(&sums, 2) == get(&sums, 0));
 }
+
+#if WICK_WITH_OPENMP
+static void keep_the_caller_waiting(void *context, int64_t begin, int64_t end, int part) {
+    (void)context;
+    (void)begin;
+    (void)end;
+    usleep(part == 0 ? 0 : 20000);
+}
+
+static bool works_alone_within(int passes) {
+    for (int i = 0; i < passes; i++) {
+        wki_parallel(2, 2, keep_the_caller_waiting, NULL);
+        if (wki_parts_for(2, 1e9) == 1) {
+            return true;
+        }
+    }
+    return false;
+}
+
+TEST(a_team_that_keeps_losing_time_is_rested_and_then_tried_again) {
+    wk_set_num_threads(2);
+    setenv("WICK_FIXED_THREADS", "1", 1);
+    ck_assert(!works_alone_within(8));
+    unsetenv("WICK_FIXED_THREADS");
+    ck_assert(works_alone_within(1000));
+    while (wki_parts_for(2, 1e9) == 1) {
+        usleep(10000);
+    }
+}
+#endif
