@@ -1,6 +1,7 @@
 /* What threads must not change: the bits of any result, and the host's own state. Every size here is split. */
 #include <dirent.h>
 #include <fenv.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
