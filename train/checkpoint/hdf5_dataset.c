@@ -243,7 +243,7 @@ wk_status wki_hdf5_read_rows(wki_hdf5_dataset *dataset, int64_t first, int64_t c
         }
         wki_block from = to;
         from.start.v[0] += first;
-        wki_region values;
+        wki_region values = {0};
         if (wki_hdf5_read_piece(dataset, from, &values) || wki_region_copy(wki_region_block(rows, to), values)) {
             return wk_error();
         }

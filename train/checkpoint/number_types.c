@@ -65,7 +65,7 @@ static float power_of_two(int exponent) {
 }
 
 static float small_float(const wki_number_type *type, uint32_t bits) {
-    int width = 8 * (int)type->size;
+    int width = type->size == 1 ? 8 : 16;
     int mantissa_bits = width - 1 - type->exponent_bits;
     uint32_t one = 1U << mantissa_bits;
     uint32_t mantissa = bits & (one - 1);
