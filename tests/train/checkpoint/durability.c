@@ -126,13 +126,14 @@ TEST_EACH(a_limit_on_file_size_is_an_error_and_not_a_signal, FORMAT_COUNT) {
 
 TEST_EACH(a_failed_rename_or_folder_sync_is_reported_with_every_file_whole, FORMAT_COUNT) {
     for (int call = 1; call <= 4; call++) {
+        int step = 2 * call;
         faults = (fault_plan){0};
-        save_step(_i, 2 * call);
+        save_step(_i, step);
         faults = (fault_plan){.calls = "rd", .countdown = call, .error = EIO};
-        save_step(_i, 2 * call + 1);
+        save_step(_i, step + 1);
         assert_error(WK_ERROR_IO, "Input/output error");
-        ck_assert_int_eq(seed_in(run_path(_i, "")), 2 * call + (call == 4));
-        ck_assert_int_eq(seed_in(step_path(_i, 2 * call)), 2 * call);
+        ck_assert_int_eq(seed_in(run_path(_i, "")), step + (call == 4));
+        ck_assert_int_eq(seed_in(step_path(_i, step)), step);
         ck_assert_ptr_null(strstr(folder_listing("."), ".wick-"));
     }
 }

@@ -51,13 +51,13 @@ TEST_EACH(the_best_save_is_kept_by_the_score_in_its_file, FORMAT_COUNT) {
     save_score(_i, 1, WK_KEEP_BEST_MIN, NAN);
     ck_assert(!exists(best));
     const struct {
-        wk_keep_best mode;
         double score;
+        wk_keep_best mode;
         int best;
-    } saves[] = {{WK_KEEP_BEST_MIN, 0.5, 0}, {WK_KEEP_BEST_MIN, 0.7, 0}, {WK_KEEP_BEST_MIN, 0.5, 0},
-                 {WK_KEEP_BEST_MIN, NAN, 0}, {WK_KEEP_BEST_MIN, -1, 4},  {WK_KEEP_BEST_NONE, -5, 4},
-                 {WK_KEEP_BEST_MAX, -2, 4},  {WK_KEEP_BEST_MAX, 3, 7},   {WK_KEEP_BEST_ALWAYS, 1, 8},
-                 {WK_KEEP_BEST_MAX, 2, 9}};
+    } saves[] = {{0.5, WK_KEEP_BEST_MIN, 0}, {0.7, WK_KEEP_BEST_MIN, 0}, {0.5, WK_KEEP_BEST_MIN, 0},
+                 {NAN, WK_KEEP_BEST_MIN, 0}, {-1, WK_KEEP_BEST_MIN, 4},  {-5, WK_KEEP_BEST_NONE, 4},
+                 {-2, WK_KEEP_BEST_MAX, 4},  {3, WK_KEEP_BEST_MAX, 7},   {1, WK_KEEP_BEST_ALWAYS, 8},
+                 {2, WK_KEEP_BEST_MAX, 9}};
     for (int i = 0; i < (int)COUNT_OF(saves); i++) {
         save_score(_i, i, saves[i].mode, saves[i].score);
         ck_assert_int_eq(seed_in(best), saves[i].best);
