@@ -5,10 +5,9 @@
 
 /* Fills `outputs` through whichever forward the module has. */
 static wk_status run(wk_module *module, wk_tensors inputs, wk_tensor **outputs) {
-    /* A root that another module calls keeps that module's path. */
-    const char *outer_path = wki_set_module_path(module->path);
-    if (!module->path) {
-        wki_set_module_path(outer_path);
+    wki_site outer = wki_suspend();
+    if (module->path) { /* a root that another module calls keeps that module's path */
+        wki_set_module_path(module->path);
     }
     if (module->forward_many) {
         wk_status status = module->forward_many(module, inputs, outputs);
@@ -27,7 +26,7 @@ static wk_status run(wk_module *module, wk_tensors inputs, wk_tensor **outputs) 
             wk_error_set(WK_ERROR_USER, "forward(): %s returned NULL and gave no reason", module->type_name);
         }
     }
-    wki_set_module_path(outer_path);
+    wki_resume(outer);
     return wk_error();
 }
 

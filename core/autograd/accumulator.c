@@ -6,7 +6,8 @@
 #include "core/autograd/history.h"
 
 typedef struct {
-    pthread_mutex_t lock; /* threads that share a leaf may reach it at once */
+    pthread_mutex_t
+        lock; /* threads may reach a shared leaf at once. Recursive: an error handler may clear the gradient */
     wk_tensor *grad;
     wki_geometry layout; /* the tensor's order of dimensions, so that an optimizer walks both alike */
     atomic_bool is_closed, is_incomplete, is_outdated;
@@ -32,13 +33,18 @@ static wki_node *new_accumulator(const wki_geometry *geometry, wk_dtype dtype, w
     wki_node *node = wki_node_new(&accumulate_op, 0, 1, NULL, sizeof(accumulator_state));
     if (node) {
         node->output_types[0] = (wki_type){geometry->shape, dtype, device};
-        pthread_mutex_init(&state_of(node)->lock, NULL);
+        state_of(node)->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
         state_of(node)->layout = layout_for(geometry);
     }
     return node;
 }
 
 wki_node *wki_accumulator_of(wk_tensor *t) {
+    if (t->accumulator && t->history.node && state_of(t->accumulator)->is_closed) {
+        /* t was a frozen leaf before a write gave it a history. Older graphs keep that accumulator. */
+        wki_accumulator_abandon(t->accumulator);
+        t->accumulator = NULL;
+    }
     if (!t->accumulator) {
         t->accumulator = new_accumulator(&t->geometry, t->dtype, t->storage->device);
     }
@@ -77,15 +83,23 @@ static wk_tensor *first_gradient(const accumulator_state *state, wk_tensor *grad
     return wk_copy_(wki_new(&state->layout, grad->dtype, grad->storage->device), grad);
 }
 
+static bool fits(const wk_tensor *grad, const wki_node *accumulator) {
+    const wki_type *type = &accumulator->output_types[0];
+    return grad->dtype == type->dtype && wki_same_shape(wki_shape(grad), &type->shape);
+}
+
 wk_status wki_accumulate(wki_node *accumulator, wk_tensor *grad) {
     accumulator_state *state = state_of(accumulator);
     if (state->is_closed) {
         return WK_OK;
     }
     pthread_mutex_lock(&state->lock);
-    wk_tensor *old = state->grad;
+    wk_tensor *old = wki_share(state->grad);
     wk_tensor *sum = NULL;
-    if (!old) {
+    if (wk_error() || !fits(grad, accumulator) || (old && !fits(old, accumulator))) {
+        wki_fail(WK_ERROR_AUTOGRAD, "a tensor of shape %s, or its gradient, was given another shape or dtype",
+                 wki_ints_text(accumulator->output_types[0].shape).text);
+    } else if (!old) {
         sum = first_gradient(state, grad);
     } else if (wk_is_grad_enabled() || wki_requires_grad(old)) {
         sum = wk_add(old, grad); /* a graph may hold the old value, and must not take the new one for it */

@@ -32,10 +32,8 @@ static wk_tensor *upstream_for(const request *r, size_t i) {
         wki_fail(WK_ERROR_SHAPE, "output %zu has shape %s, but its upstream gradient has shape %s", i,
                  wki_shape_text(output).text, wki_shape_text(given).text);
     }
-    if (given && given->is_number) {
-        return wki_copy_elements(wk_empty_like(output), given);
-    }
-    return given ? wk_to_dtype(given, output->dtype) : wk_ones_like(output);
+    /* A copy, since the pass itself may write the one given: it can be a leaf's gradient. */
+    return given ? wk_copy_(wk_empty_like(output), given) : wk_ones_like(output);
 }
 
 static wk_status check_arguments(const request *r) {

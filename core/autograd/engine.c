@@ -18,7 +18,7 @@ static bool takes_gradient(const wki_task *task) {
     return task && (task->runs || task->is_wanted);
 }
 
-static wk_status check_node(const wki_pass *pass, const wki_node *node) {
+static wk_status check_node(const wki_pass *pass, wki_node *node) {
     if (!node->op->gradient && !node->op->backward) {
         return wki_fail(WK_ERROR_AUTOGRAD,
                         "%s (%s) has no backward. Call it with gradients off, or on detached inputs, if no gradient "
@@ -101,8 +101,10 @@ static wk_tensor *conform(wk_tensor *grad, const wki_type *type, size_t input) {
 }
 
 static wk_status unpack_all(wki_node *node, wki_backward *backward) {
-    backward->saved = node->saved_count ? wki_scope_alloc(node->saved_count, sizeof(wk_tensor *)) : NULL;
-    for (size_t i = 0; i < node->saved_count && !wk_error(); i++) {
+    if (node->saved_count && wki_hold_saved(node) == WK_OK) {
+        backward->saved = wki_scope_alloc(node->saved_count, sizeof(wk_tensor *));
+    }
+    for (size_t i = 0; backward->saved && i < node->saved_count && !wk_error(); i++) {
         const wki_saved *saved = &node->saved[i];
         backward->saved[i] = wki_unpack(node, i, backward->recording);
         if (saved->role == WKI_SAVED_INPUT && saved->index < WKI_NAMED_INPUTS) {
@@ -111,7 +113,7 @@ static wk_status unpack_all(wki_node *node, wki_backward *backward) {
             backward->out[saved->index] = backward->saved[i];
         }
     }
-    return node->saved_were_freed ? wki_check_saved(node) : wk_error();
+    return wk_error();
 }
 
 /* Leaves in `results` a reference to each input's gradient, or NULL. */
@@ -180,6 +182,14 @@ static void finish_leaf(wki_pass *pass, wki_task *task) {
     task->is_done = true;
 }
 
+/* A gradient can wait long for its node, and meanwhile the user may write a tensor that they have kept. */
+static wk_tensor *take_from_user(wk_tensor *grad) {
+    wk_scope scope = wk_scope_begin();
+    grad = wki_adopt(grad) ? wki_ref(wki_make_private(grad)) : NULL;
+    wk_scope_end(scope, NULL);
+    return grad;
+}
+
 static void run_task(wki_pass *pass, const wki_task *task) {
     wki_node *node = task->node;
     /* The outputs' gradients, the inputs' gradients, and a flag for each input. */
@@ -190,11 +200,10 @@ static void run_task(wki_pass *pass, const wki_task *task) {
     wk_tensor **results = grads + node->output_count;
     wk_scope scope = wk_scope_begin();
     if (receive(pass, task, grads) && task->runs) {
-        wki_site outer = wki_suspend();
-        wki_resume((wki_site){node->site.name ? node->site.name : node->op->name, "_backward", node->site.path,
-                              node->site.caller});
+        const char *name = node->site.name ? node->site.name : node->op->name;
+        wki_site outer = wki_swap_site((wki_site){name, "_backward", node->site.path, node->site.caller});
         differentiate(pass, task, grads, results);
-        wki_resume(outer);
+        wki_swap_site(outer);
     }
     /* Only now can a result turn out to have one owner, and so be added to in place, or kept with no copy. */
     wk_scope_end(scope, NULL);
@@ -202,6 +211,9 @@ static void run_task(wki_pass *pass, const wki_task *task) {
         wki_free_saved(node);
     }
     for (size_t i = 0; i < node->input_count; i++) {
+        if (results[i] && node->op->is_users) {
+            results[i] = take_from_user(results[i]);
+        }
         if (results[i]) {
             wki_pass_deliver(pass, target_of(pass, task, i), node->edges[i].output, results[i]);
         }

@@ -19,12 +19,12 @@ WKI_ASSERT_NO_TAIL_PADDING(wk_function, aliases);
 typedef struct {
     wki_op op;
     wk_status (*backward)(wk_context *context, wk_tensors grads, wk_tensor **input_grads);
+    bool *has_no_gradient; /* for each output; it lies behind the data */
     alignas(max_align_t) unsigned char data[];
 } function_attributes;
 
 typedef struct {
     wk_alias alias;
-    bool has_no_gradient;
     wki_place before; /* of a written input */
     wki_write write;
 } output_info;
@@ -53,6 +53,10 @@ wk_status wk_function_init(wk_function *function, size_t size) {
     return wki_options_init(function, size, &(wk_function)WK_FUNCTION_DEFAULTS, "wk_function");
 }
 
+static function_attributes *attributes_of(const wki_node *node) {
+    return node->attributes;
+}
+
 /* The context */
 
 static bool in_phase(const wk_context *context, bool backward, const char *call) {
@@ -68,7 +72,7 @@ void *wk_context_data(wk_context *context) {
         wk_error_set(WK_ERROR_ARGUMENT, "context_data(): the context is NULL");
         return NULL;
     }
-    return ((function_attributes *)context->node->attributes)->data;
+    return attributes_of(context->node)->data;
 }
 
 bool wk_context_needs_grad(const wk_context *context, size_t input) {
@@ -101,7 +105,7 @@ wk_status wk_context_mark_non_differentiable(wk_context *context, size_t output)
         return wk_error_set(WK_ERROR_INDEX, "context_mark_non_differentiable(): the function has no output %zu",
                             output);
     }
-    context->outputs[output].has_no_gradient = true;
+    attributes_of(context->node)->has_no_gradient[output] = true;
     return WK_OK;
 }
 
@@ -131,15 +135,15 @@ static wk_status run_backward(const wki_backward *b) {
     const wki_node *node = b->node;
     for (size_t o = 0; o < node->output_count; o++) {
         const wki_type *type = &node->output_types[o];
-        b->grads[o] = b->grads[o] ? wki_make_private(b->grads[o]) : wk_zeros(type->shape, type->dtype, type->device);
+        bool counts = b->grads[o] && !attributes_of(node)->has_no_gradient[o];
+        b->grads[o] = counts ? wki_make_private(b->grads[o]) : wk_zeros(type->shape, type->dtype, type->device);
     }
     if (wk_error()) {
         return wk_error();
     }
     wk_context context = {.node = node, .backward = b};
     wki_site site = wki_suspend();
-    wk_status status = ((const function_attributes *)b->attributes)
-                           ->backward(&context, (wk_tensors){b->grads, node->output_count}, b->results);
+    wk_status status = attributes_of(node)->backward(&context, (wk_tensors){b->grads, node->output_count}, b->results);
     wk_set_grad_enabled(b->recording);
     wki_resume(site);
     return status ? wki_fail(status, "it failed and left no message") : wk_error();
@@ -170,7 +174,7 @@ static wk_status admit_write(application *a, size_t output) {
     if (info->alias.kind == WK_ALIAS_OUT && a->recording && (a->function.backward || wki_may_write(t, true))) {
         return wki_fail_out_requires_grad();
     }
-    if (wki_check_may_write(t, a->recording) || wki_check_no_self_overlap(t)) {
+    if (wki_check_may_write(t, a->recording) || wki_check_destination(t)) {
         return wk_error();
     }
     for (size_t earlier = 0; earlier < output; earlier++) {
@@ -207,7 +211,9 @@ static wk_status prepare_operand(application *a, size_t i) {
     if (!written_as(a, i)) {
         bool is_spoiled = false;
         for (size_t o = 0; o < a->function.output_count; o++) {
-            is_spoiled = is_spoiled || (a->outputs[o] && wki_overlap(a->outputs[o], t));
+            /* With a shared counter, a write to this input could not be told from the declared one. */
+            const wk_tensor *written = a->outputs[o];
+            is_spoiled = is_spoiled || (written && (written->version == t->version || wki_overlap(written, t)));
         }
         a->operands[i] = is_spoiled ? wki_snapshot(t) : t;
         wki_region_note_read(t);
@@ -221,7 +227,7 @@ static wk_status make_node(application *a, const char *name, const void *data, s
     if (data_size > SIZE_MAX / 2) {
         return wki_fail(WK_ERROR_ARGUMENT, "the data's size, %zu, is more than any memory", data_size);
     }
-    size_t size = sizeof(function_attributes) + data_size;
+    size_t size = sizeof(function_attributes) + data_size + a->function.output_count;
     a->node = a->recording
                   ? wki_node_for(&placeholder, a->inputs, a->function.output_count, NULL, size)
                   : wki_node_adopt(wki_node_new(&placeholder, a->inputs.n, a->function.output_count, NULL, size));
@@ -229,7 +235,9 @@ static wk_status make_node(application *a, const char *name, const void *data, s
         return wk_error();
     }
     function_attributes *attributes = a->node->attributes;
-    attributes->op = (wki_op){.name = name, .once_differentiable = !a->function.differentiable_backward};
+    attributes->op =
+        (wki_op){.name = name, .once_differentiable = !a->function.differentiable_backward, .is_users = true};
+    attributes->has_no_gradient = (bool *)attributes->data + data_size;
     attributes->backward = a->function.backward;
     if (data) {
         memcpy(attributes->data, data, data_size);
@@ -275,11 +283,7 @@ static bool was_written(const application *a, size_t i) {
 
 static void check_undeclared_writes(const application *a) {
     for (size_t i = 0; i < a->inputs.n; i++) {
-        bool explained = !was_written(a, i);
-        for (size_t j = 0; j < a->inputs.n && !explained; j++) {
-            explained = written_as(a, j) && a->operands[j]->version == a->operands[i]->version;
-        }
-        if (!explained && (wki_checks_aliasing() || (a->recording && wki_requires_grad(a->inputs.v[i])))) {
+        if (was_written(a, i) && !written_as(a, i)) {
             wki_fail(WK_ERROR_ALIASING, "forward wrote input %zu, which no output's alias declares", i);
         }
     }
@@ -331,7 +335,8 @@ static void commit_writes(const application *a) {
         const output_info *info = &a->context.outputs[o];
         const wk_tensor *t = info->write.destination;
         if (t && wki_is_floating(t) && was_written(a, (size_t)info->alias.input) &&
-            (wki_requires_grad(t) || (!info->has_no_gradient && !wk_error() && !wki_region_check_recorded_write(t)))) {
+            (wki_requires_grad(t) ||
+             (!attributes_of(a->node)->has_no_gradient[o] && !wk_error() && !wki_region_check_recorded_write(t)))) {
             a->node->output_types[o] = wki_type_of(t);
             wki_commit_write(&info->write, a->node, o);
         }
@@ -363,7 +368,7 @@ static wk_tensor **wrap_outputs(const application *a) {
         }
         results[o] =
             is_aliased(a, o) ? wki_new_view(t, &t->geometry, WKI_FROM_CUSTOM_FUNCTION) : wki_alias(t, &t->geometry);
-        if (results[o] && a->recording && wki_is_floating(t) && !info->has_no_gradient) {
+        if (results[o] && a->recording && wki_is_floating(t) && !attributes_of(a->node)->has_no_gradient[o]) {
             wki_set_history(results[o], a->node, o);
         }
     }
@@ -384,9 +389,9 @@ static wk_tensor **run_forward(application *a, bool watch_for_nan) {
     if (status) {
         wki_fail(status, "forward failed and left no message");
     }
-    for (size_t i = 0; i < a->inputs.n && !wk_error(); i++) {
+    for (size_t i = 0; i < a->inputs.n; i++) {
         if (written_as(a, i) && !was_written(a, i)) {
-            wki_bump_version(a->operands[i]); /* it wrote through a pointer */
+            wki_bump_version(a->operands[i]); /* it wrote through a pointer, or may have before it failed */
         }
     }
     if (!wk_error()) {
@@ -396,7 +401,7 @@ static wk_tensor **run_forward(application *a, bool watch_for_nan) {
         save_tensors(a);
     }
     if (a->function.backward && !wk_error()) {
-        ((function_attributes *)a->node->attributes)->op.backward = run_backward;
+        attributes_of(a->node)->op.backward = run_backward;
     }
     commit_writes(a);
     if (watch_for_nan && wki_any_nan((wk_tensors){a->outputs, a->function.output_count})) {

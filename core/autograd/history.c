@@ -167,6 +167,13 @@ wk_status wki_check_may_write(const wk_tensor *t, bool operands_require_grad) {
                     verdict == WKI_WRITE_VIEW_OF_LEAF ? "a view of " : "", wki_shape_text(t).text);
 }
 
+wk_status wki_check_destination(const wk_tensor *t) {
+    if ((t->base ? t->base : t)->is_number) {
+        return wki_fail(WK_ERROR_IN_PLACE, "a wk_scalar is a constant. Make a tensor to write to with wk_full.");
+    }
+    return wki_check_no_self_overlap(t);
+}
+
 wk_status wki_fail_out_requires_grad(void) {
     return wki_fail(WK_ERROR_AUTOGRAD, "functions with out=... arguments don't support automatic differentiation, but "
                                        "one of the arguments requires grad.");

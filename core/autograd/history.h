@@ -25,6 +25,8 @@ typedef enum { WKI_WRITE_YES, WKI_WRITE_LEAF, WKI_WRITE_VIEW_OF_LEAF, WKI_WRITE_
 wki_write_verdict wki_may_write(const wk_tensor *t, bool operands_require_grad);
 /* Raises the error for anything but yes. */
 wk_status wki_check_may_write(const wk_tensor *t, bool operands_require_grad);
+/* Fails unless t's elements can be written at all: it is not a number, and does not overlap itself. */
+wk_status wki_check_destination(const wk_tensor *t);
 /* The error for an out argument. */
 wk_status wki_fail_out_requires_grad(void);
 

@@ -46,7 +46,13 @@ static wk_status find_edge(wk_tensor *t, wki_edge *edge) {
                : wki_fail(WK_ERROR_AUTOGRAD, "the tensor, of shape %s, does not require grad", wki_shape_text(t).text);
 }
 
+/* A checkpointed function's second run builds no graph that anyone walks, and must not hook an outside tensor twice. */
+static const uint64_t id_when_recomputing = UINT64_MAX;
+
 uint64_t wk_register_hook(wk_tensor *t, wk_hook hook, void *user) {
+    if (wk_is_recomputing()) {
+        return id_when_recomputing;
+    }
     bool entered = wki_enter("register_hook", WKI_CALLER);
     wki_edge edge = {NULL, 0};
     wki_hook *entry = NULL;
@@ -61,6 +67,9 @@ uint64_t wk_register_hook(wk_tensor *t, wk_hook hook, void *user) {
 }
 
 wk_status wk_remove_hook(wk_tensor *t, uint64_t id) {
+    if (wk_is_recomputing()) {
+        return WK_OK;
+    }
     wki_node *node = !t ? NULL : t->history.node ? t->history.node : t->accumulator;
     for (wki_hook **link = node ? &node->hooks : NULL; link && *link; link = &(*link)->next) {
         wki_hook *hook = *link;
@@ -116,8 +125,8 @@ wk_tensor *wki_run_hooks(wki_node *node, size_t output, wk_tensor *grad) {
         if (wk_error()) {
             return NULL;
         }
-        /* The hook may only have borrowed what it returns, which then must not look like the scope's alone. */
-        grad = replacement && replacement != grad ? wki_share(replacement) : grad;
+        /* The hook may keep what it returns, and write it before the gradient has been used. */
+        grad = replacement && replacement != grad ? wk_clone(replacement) : grad;
         if (grad && (!wki_same_shape(wki_shape(grad), &type->shape) || grad->dtype != type->dtype)) {
             wki_fail(WK_ERROR_AUTOGRAD, "a hook turned a %s gradient of shape %s into a %s one of shape %s",
                      wk_dtype_name(type->dtype), wki_ints_text(type->shape).text, wk_dtype_name(grad->dtype),

@@ -33,7 +33,8 @@ struct wki_node {
     wki_type *input_types, *output_types;
     void *attributes;
     wki_saved *saved;
-    bool saved_were_freed;
+    atomic_size_t saved_holds; /* the node's own until it frees them, and one for each pass that is using them */
+    atomic_bool saved_were_freed;
     wki_hook *hooks; /* in order of id */
     wki_node *next_to_free;
 };

@@ -1,15 +1,14 @@
 /* Activation checkpointing.
  *
  * The function's first run records its graph as usual, so gradients reach whatever it used, parameters included; only
- * the tensors that its nodes save are let go. Backward runs it again for those tensors alone, and throws the second
- * graph away. That is right only if both runs compute the same, so the region logs what the first one read and drew,
- * and compares a digest of the results. */
+ * the tensors that it made, and that its nodes save, are let go. Backward runs it again for those tensors alone, and
+ * throws the second graph away. That is right only if they come out the same, so each one's hash is compared. The log
+ * of outside tensors that were read is for the message: it refuses before backward starts, and names the writer. */
 #include "core/autograd/region.h"
 
-#include <math.h>
+#include <pthread.h>
 
 #include "core/autograd/history.h"
-#include "core/ops/norms.h"
 #include "core/runtime/allocator.h"
 #include "core/runtime/site.h"
 
@@ -21,10 +20,11 @@ typedef struct {
 
 struct wki_region {
     wki_refcount references;
+    pthread_mutex_t
+        lock; /* over the slots' tensors, for passes on several threads. Recursive: it is held over a run. */
     wk_tensor_fn function;
     void *user;
-    wki_node *inputs; /* in no graph: it only saves them, with their edges */
-    double digest;
+    wki_node *inputs; /* in no graph: it saves them, with their edges, and its attributes say which required grad */
     wki_slot *slots;
     size_t slot_count, slot_capacity;
     outside_read *reads;
@@ -38,7 +38,7 @@ typedef struct run {
     struct run *outer;
     wki_region *region;
     wk_tensors inputs;
-    uint64_t era; /* older version counters belong to tensors from outside */
+    uint64_t era;
     bool is_second, has_strayed;
     size_t next_slot, next_draw;
 } run;
@@ -46,6 +46,10 @@ typedef struct run {
 static _Thread_local run *current;
 
 static const wki_op inputs_op = {.name = "activation_checkpoint"};
+
+static bool is_outside(const run *r, const wk_tensor *t) {
+    return t->version->era < r->era || t->storage->era < r->era;
+}
 
 static void release_region(void *object) {
     wki_region *region = object;
@@ -60,6 +64,7 @@ static void release_region(void *object) {
         wki_version_unref(region->reads[i].version);
     }
     wki_node_unref(region->inputs);
+    pthread_mutex_destroy(&region->lock);
     wki_free(region->slots);
     wki_free(region->reads);
     wki_free(region->draws);
@@ -98,7 +103,7 @@ static bool is_watched(const run *r, const wki_version *version) {
 }
 
 wk_status wki_region_note_read(const wk_tensor *t) {
-    for (run *r = current; r && !r->is_second && t->version->era < r->era; r = r->outer) {
+    for (run *r = current; r && !r->is_second && is_outside(r, t); r = r->outer) {
         wki_region *region = r->region;
         if (is_watched(r, t->version)) {
             continue;
@@ -113,7 +118,7 @@ wk_status wki_region_note_read(const wk_tensor *t) {
 }
 
 wk_status wki_region_check_recorded_write(const wk_tensor *t) {
-    if (!current || t->version->era >= current->era) {
+    if (!current || !is_outside(current, t)) {
         return WK_OK;
     }
     return wki_fail(WK_ERROR_IN_PLACE,
@@ -124,7 +129,7 @@ wk_status wki_region_check_recorded_write(const wk_tensor *t) {
 
 bool wki_region_skips_write(const wk_tensor *t) {
     const run *r = second_run();
-    return r && t->version->era < r->era;
+    return r && is_outside(r, t);
 }
 
 bool wki_region_replay_draw(wki_draw *draw) {
@@ -149,22 +154,31 @@ wk_status wki_region_note_draw(wki_draw draw) {
 }
 
 wk_status wki_region_reserve_slots(size_t count) {
-    if (!current || current->is_second) {
-        return WK_OK;
+    for (run *r = current; r && !r->is_second && !wk_error(); r = r->outer) {
+        wki_region *region = r->region;
+        wki_reserve(&region->slots, &region->slot_capacity, region->slot_count + count, sizeof(wki_slot));
     }
-    wki_region *region = current->region;
-    return wki_reserve(&region->slots, &region->slot_capacity, region->slot_count + count, sizeof(wki_slot));
+    return wk_error();
 }
 
+/* A tensor from outside every run exists anyway, and stays with its node. */
 void wki_region_take(wki_saved *saved) {
-    if (!current) {
+    wk_tensor *t = saved->tensor;
+    run *maker = current;
+    while (maker && is_outside(maker, t)) {
+        maker = maker->outer;
+    }
+    if (!maker) {
         return;
     }
-    wki_region *region = current->region;
-    wk_tensor *t = saved->tensor;
-    if (!current->is_second) {
-        region->slots[region->slot_count] =
-            (wki_slot){.shape = *wki_shape(t), .version = wki_version_ref(t->version), .saved_version = saved->version};
+    wki_region *region = maker->region;
+    wki_array array = wki_array_of(t);
+    uint64_t digest = t->storage->backend->digest(&array);
+    if (!maker->is_second) {
+        region->slots[region->slot_count] = (wki_slot){.shape = *wki_shape(t),
+                                                       .version = wki_version_ref(t->version),
+                                                       .saved_version = saved->version,
+                                                       .digest = digest};
         wki_count_up(&region->references);
         saved->region = region;
         saved->slot = region->slot_count++;
@@ -172,9 +186,9 @@ void wki_region_take(wki_saved *saved) {
         wki_unref(t);
         return;
     }
-    wki_slot *slot = current->next_slot < region->slot_count ? &region->slots[current->next_slot++] : NULL;
-    if (!slot || !wki_same_shape(&slot->shape, wki_shape(t))) {
-        current->has_strayed = true;
+    wki_slot *slot = maker->next_slot < region->slot_count ? &region->slots[maker->next_slot++] : NULL;
+    if (!slot || slot->digest != digest || !wki_same_shape(&slot->shape, wki_shape(t))) {
+        maker->has_strayed = true;
     } else if (!slot->is_released && !slot->tensor) {
         slot->tensor = wki_ref(t);
     }
@@ -185,9 +199,12 @@ const wki_slot *wki_region_slot(const wki_region *region, size_t slot) {
 }
 
 void wki_region_release_slot(wki_region *region, size_t slot) {
-    wki_unref(region->slots[slot].tensor);
+    pthread_mutex_lock(&region->lock);
+    wk_tensor *t = region->slots[slot].tensor;
     region->slots[slot].tensor = NULL;
     region->slots[slot].is_released = true;
+    pthread_mutex_unlock(&region->lock);
+    wki_unref(t);
     release_region(region);
 }
 
@@ -207,49 +224,53 @@ wk_status wki_region_check(wki_region *region) {
     return wki_check_saved(region->inputs);
 }
 
-/* Runs the function, and stores a digest of its result. */
-static wk_tensor *run_function(run *r, double *digest) {
+static wk_tensor *run_function(run *r) {
     run *interrupted = current;
     r->era = wki_begin_era();
     current = r;
     wki_site site = wki_suspend();
     bool was_enabled = wk_set_grad_enabled(true);
     wk_tensor *result = r->region->function(r->inputs, r->region->user);
+    wk_set_grad_enabled(was_enabled);
     wki_resume(site);
     current = interrupted;
+    return wki_check_argument(result, "the function's result") ? NULL : result;
+}
 
-    if (wki_check_argument(result, "the function's result") == WK_OK && wki_is_floating(result)) {
-        *digest = wk_item(wki_norms(WK_TENSORS(result), 2));
+/* What the ops save depends on which inputs require grad. A view made with gradients off does, and has no edge; any
+ * history will do for it, since the second graph is never walked. */
+static wk_tensor *unpack_input(wki_node *inputs, size_t i) {
+    wk_tensor *t = wki_unpack(inputs, i, true);
+    if (t && !t->history.node && ((const bool *)inputs->attributes)[i] && (t = wki_alias(t, &t->geometry)) != NULL) {
+        wki_set_history(t, inputs, 0);
     }
-    wk_set_grad_enabled(was_enabled);
-    return wk_error() ? NULL : result;
+    return t;
 }
 
 static wk_status run_again(wki_region *region) {
     size_t count = region->inputs->input_count;
     wk_tensor **inputs = wki_region_check(region) ? NULL : wki_scope_alloc(count, sizeof *inputs);
     for (size_t i = 0; inputs && i < count; i++) {
-        inputs[i] = wki_unpack(region->inputs, i, true);
+        inputs[i] = unpack_input(region->inputs, i);
     }
     if (wk_error()) {
         return wk_error();
     }
     run second = {.region = region, .inputs = {inputs, count}, .is_second = true};
-    double digest = 0;
     const char *path = wki_set_module_path(region->inputs->site.path);
-    run_function(&second, &digest);
+    run_function(&second);
     wki_set_module_path(path);
-    bool same_result = digest == region->digest || (isnan(digest) && isnan(region->digest));
-    if (second.has_strayed || second.next_slot != region->slot_count || !same_result) {
+    if (second.has_strayed || second.next_slot != region->slot_count) {
         wk_error_set(WK_ERROR_AUTOGRAD,
                      "backward(): the function under %s (%s) computed something else when it ran again. What it "
-                     "depends on, a module's mode included, must stay as it is until backward.",
+                     "depends on, modes and freezing included, must stay as it is until backward.",
                      wki_site_text(region->inputs->site).text, wki_caller_text(region->inputs->site.caller).text);
     }
     return wk_error();
 }
 
 wk_tensor *wki_region_recompute(wki_region *region, size_t slot) {
+    pthread_mutex_lock(&region->lock);
     if (!region->slots[slot].tensor) {
         wk_scope scope = wk_scope_begin();
         run_again(region);
@@ -261,6 +282,7 @@ wk_tensor *wki_region_recompute(wki_region *region, size_t slot) {
     }
     wk_tensor *t = region->slots[slot].tensor;
     region->slots[slot].tensor = NULL;
+    pthread_mutex_unlock(&region->lock);
     return wki_adopt(t);
 }
 
@@ -270,11 +292,12 @@ static wki_region *new_region(wk_tensor_fn function, wk_tensors inputs, void *us
             return NULL;
         }
     }
-    wki_node *node = wki_node_for(&inputs_op, inputs, 0, NULL, 0);
+    wki_node *node = wki_node_for(&inputs_op, inputs, 0, NULL, inputs.n * sizeof(bool));
     if (!node || wki_reserve_saved(node, inputs.n)) {
         return NULL;
     }
     for (size_t i = 0; i < inputs.n; i++) {
+        ((bool *)node->attributes)[i] = inputs.v[i] && wki_requires_grad(inputs.v[i]);
         if (wki_save(node, inputs.v[i], WKI_SAVED_INPUT, i)) {
             return NULL;
         }
@@ -282,7 +305,11 @@ static wki_region *new_region(wk_tensor_fn function, wk_tensors inputs, void *us
     wki_seal_saved(node);
     wki_region *region = wki_alloc(sizeof *region);
     if (region) {
-        *region = (wki_region){.references = 1, .function = function, .user = user, .inputs = wki_node_ref(node)};
+        *region = (wki_region){.references = 1,
+                               .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+                               .function = function,
+                               .user = user,
+                               .inputs = wki_node_ref(node)};
     }
     return wki_scope_own(region, release_region);
 }
@@ -306,7 +333,7 @@ static wk_tensor *checkpoint(wk_tensor_fn function, wk_tensors inputs, void *use
         return NULL;
     }
     run first = {.outer = current, .region = region, .inputs = inputs};
-    wk_tensor *result = run_function(&first, &region->digest);
+    wk_tensor *result = run_function(&first);
     /* A later write to a tensor from the first run does no harm, since the second run makes its own. */
     for (size_t i = 0; i < region->slot_count; i++) {
         wki_slot *slot = &region->slots[i];

@@ -9,7 +9,7 @@
 typedef struct {
     wk_ints shape;
     wki_version *version; /* kept after the region only if the region itself overwrote the tensor */
-    uint64_t saved_version;
+    uint64_t saved_version, digest;
     wk_tensor *tensor; /* from the second run until it is used */
     bool is_released;
 } wki_slot;
@@ -27,7 +27,8 @@ bool wki_region_skips_write(const wk_tensor *t);
 bool wki_region_replay_draw(wki_draw *draw);
 wk_status wki_region_note_draw(wki_draw draw);
 
-/* Makes sure that wki_region_take can be called `count` times. That moves the tensor from the node to the region. */
+/* Makes sure that wki_region_take can be called `count` times. That moves a tensor that the region made
+ * from the node to the region. */
 wk_status wki_region_reserve_slots(size_t count);
 void wki_region_take(wki_saved *saved);
 

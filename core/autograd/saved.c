@@ -9,6 +9,7 @@
 
 wk_status wki_reserve_saved(wki_node *node, size_t count) {
     node->saved = count ? wki_alloc_array(count, sizeof *node->saved) : NULL;
+    atomic_init(&node->saved_holds, node->saved != NULL);
     return wk_error();
 }
 
@@ -65,8 +66,25 @@ static wk_status check_version(const wki_node *node, const wki_saved *saved, con
     return wki_fail_overwritten(what, shape, "saved for its gradient", version);
 }
 
-static wk_status check_not_freed(const wki_node *node) {
-    if (!node->saved_were_freed) {
+static void let_go(void *object) {
+    wki_node *node = object;
+    if (atomic_fetch_sub(&node->saved_holds, 1) != 1) {
+        return;
+    }
+    for (size_t i = 0; i < node->saved_count; i++) {
+        wki_unref(node->saved[i].tensor);
+        if (node->saved[i].region) {
+            wki_region_release_slot(node->saved[i].region, node->saved[i].slot);
+        }
+    }
+    wki_free(node->saved);
+}
+
+static wk_status hold(wki_node *node) {
+    size_t holds = node->saved_were_freed ? 0 : node->saved_holds;
+    while (holds && !atomic_compare_exchange_weak(&node->saved_holds, &holds, holds + 1)) {
+    }
+    if (holds) {
         return WK_OK;
     }
     return wk_error_set(WK_ERROR_AUTOGRAD,
@@ -75,8 +93,18 @@ static wk_status check_not_freed(const wki_node *node) {
                         wki_site_text(node->site).text);
 }
 
-wk_status wki_check_saved(const wki_node *node) {
-    wk_status status = check_not_freed(node);
+wk_status wki_hold_saved(wki_node *node) {
+    if (node->saved_count && hold(node) == WK_OK) {
+        wki_scope_own(node, let_go);
+    }
+    return wk_error();
+}
+
+wk_status wki_check_saved(wki_node *node) {
+    if (node->saved_count == 0 || hold(node)) {
+        return wk_error();
+    }
+    wk_status status = WK_OK;
     for (size_t i = 0; status == WK_OK && i < node->saved_count; i++) {
         const wki_saved *saved = &node->saved[i];
         if (saved->region) {
@@ -87,13 +115,11 @@ wk_status wki_check_saved(const wki_node *node) {
             status = check_version(node, saved, saved->tensor->version, wki_shape(saved->tensor));
         }
     }
+    let_go(node);
     return status;
 }
 
 wk_tensor *wki_unpack(wki_node *node, size_t position, bool with_history) {
-    if (check_not_freed(node)) {
-        return NULL;
-    }
     const wki_saved *saved = &node->saved[position];
     wk_tensor *t = saved->tensor;
     if (saved->region) {
@@ -114,17 +140,7 @@ wk_tensor *wki_unpack(wki_node *node, size_t position, bool with_history) {
 }
 
 void wki_free_saved(wki_node *node) {
-    if (!node->saved) {
-        return;
+    if (node->saved && !atomic_exchange(&node->saved_were_freed, true)) {
+        let_go(node);
     }
-    for (size_t i = 0; i < node->saved_count; i++) {
-        wki_unref(node->saved[i].tensor);
-        if (node->saved[i].region) {
-            wki_region_release_slot(node->saved[i].region, node->saved[i].slot);
-        }
-    }
-    wki_free(node->saved);
-    node->saved = NULL;
-    node->saved_were_freed = node->saved_count > 0;
-    node->saved_count = 0;
 }

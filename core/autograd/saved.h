@@ -27,10 +27,12 @@ wk_status wki_save(wki_node *node, const wk_tensor *t, wki_saved_role role, size
 void wki_seal_saved(wki_node *node);
 
 /* Fails if what the node saved was freed or overwritten. */
-wk_status wki_check_saved(const wki_node *node);
+wk_status wki_check_saved(wki_node *node);
 
-/* The saved tensor, alive until the scope ends or the node's saved tensors are freed. With `with_history`, gradients
- * flow from it as they did from the original. */
+/* Keeps what the node saved until the scope ends, even if another pass frees it, or fails if one has already. */
+wk_status wki_hold_saved(wki_node *node);
+
+/* A saved tensor of a node that is held. With `with_history`, gradients flow from it as they did from the original. */
 wk_tensor *wki_unpack(wki_node *node, size_t position, bool with_history);
 
 void wki_free_saved(wki_node *node);

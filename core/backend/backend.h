@@ -155,6 +155,9 @@ typedef struct wki_backend {
     /* out += in, in row-major order, for one shape and floating-point dtype. Here `out` may overlap itself. */
     wk_status (*accumulate)(const wki_array *out, const wki_array *in);
 
+    /* A 64-bit hash of the elements' bits and places, for comparing arrays of one layout. It cannot fail. */
+    uint64_t (*digest)(const wki_array *in);
+
     wk_status (*matmul)(const wki_matmul_args *args);
 
     /* x -> mean, invstd, accurate however large the mean; moves the running statistics, with the unbiased variance. An

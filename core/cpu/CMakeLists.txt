@@ -1,6 +1,6 @@
 # The kernels: strides, chunks and threads. They are compiled once.
-wick_add_objects(wick_cpu backend.c batch_norm.c cross_entropy.c fill.c indexing.c lines.c map.c matmul.c norms.c
-  optimizers.c parallel.c reduce.c scans.c stream.c)
+wick_add_objects(wick_cpu backend.c batch_norm.c cross_entropy.c digest.c fill.c indexing.c lines.c map.c matmul.c
+  norms.c optimizers.c parallel.c reduce.c scans.c stream.c)
 
 # Neither changes a result. Without them gcc vectorises no square root and no selection.
 set(vector_options -fno-math-errno -fno-trapping-math)

@@ -100,6 +100,7 @@ static const wki_backend backend = {
     .gather = wki_cpu_gather,
     .scatter_add = wki_cpu_scatter_add,
     .accumulate = wki_cpu_accumulate,
+    .digest = wki_cpu_digest,
     .matmul = wki_cpu_matmul,
     .batch_norm_stats = wki_cpu_batch_norm_stats,
     .batch_norm_elemt = wki_cpu_batch_norm_elemt,

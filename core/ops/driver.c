@@ -81,7 +81,7 @@ static wk_status check_written(wki_call *call) {
         if (call->variant == WKI_INTO && (call->recording || (wk_is_grad_enabled() && wki_requires_grad(written[w])))) {
             return wki_fail_out_requires_grad();
         }
-        if (check_device(call, written[w]) || wki_check_no_self_overlap(written[w])) {
+        if (check_device(call, written[w]) || wki_check_destination(written[w])) {
             return wk_error();
         }
         for (size_t earlier = 0; earlier < w; earlier++) {

@@ -173,6 +173,9 @@ static wk_status plan_triangle(wki_call *call) {
     if (wki_rank(t) < 2) {
         return wki_fail(WK_ERROR_SHAPE, "it needs two dimensions, but the input has shape %s", wki_shape_text(t).text);
     }
+    if (wk_numel(t) == 0) {
+        return wki_result_is(call, wk_clone(t));
+    }
     wk_tensor *rows = wk_arange(0, (double)wk_size(t, -2), 1, WK_I64, call->device);
     wk_tensor *columns = wk_arange(0, (double)wk_size(t, -1), 1, WK_I64, call->device);
     wk_tensor *kept = (a->upper ? wk_ge : wk_le)(wk_sub(columns, wk_unsqueeze(rows, 1)), wk_scalar_int(a->diagonal));

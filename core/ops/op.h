@@ -52,6 +52,7 @@ typedef struct wki_op {
     /* Instead of that, for gradients that share their work: fills backward->results. */
     wk_status (*backward)(const wki_backward *backward);
     bool once_differentiable;          /* its backward is a kernel that cannot be recorded */
+    bool is_users;                     /* a custom function, whose gradients others may still hold */
     void (*destroy)(void *attributes); /* frees what a node's attributes own */
 
     const void *detail; /* for the plan and run that a family of ops shares */

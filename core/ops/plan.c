@@ -71,6 +71,15 @@ wk_status wki_result_is(wki_call *call, wk_tensor *result) {
 }
 
 wk_status wki_result_view(wki_call *call, const wki_geometry *geometry) {
+    /* No storage bounds the offset of an empty view, or the stride of a dimension that is never stepped along. */
+    const int64_t limit = INT64_MAX / 8;
+    bool in_range = geometry->offset <= limit;
+    for (int d = 0; d < geometry->shape.n; d++) {
+        in_range = in_range && geometry->strides[d] <= limit / (geometry->shape.v[d] ? geometry->shape.v[d] : 1);
+    }
+    if (!in_range) {
+        return wki_fail(WK_ERROR_SHAPE, "the view's strides or offset would overflow");
+    }
     bool one_of_several = call->outputs != call->named_outputs && !call->inputs.v[0]->restriction;
     wki_restriction restriction = !call->grad_enabled ? WKI_MADE_WITHOUT_GRAD
                                   : one_of_several    ? WKI_ONE_OF_SEVERAL

@@ -15,6 +15,7 @@ static _Thread_local struct {
     char *long_message;
     wk_error_handler handler;
     void *user;
+    bool is_handling;
     char message[SHORT_MESSAGE];
 } pending;
 
@@ -67,11 +68,15 @@ static wk_status raise_error(wk_status status, bool name_the_call, const char *f
 
     wk_status raised = status == WK_OK ? WK_ERROR_USER : status;
     pending.status = raised;
-    if (pending.handler) {
+    if (pending.handler && !pending.is_handling) {
         char *long_message = pending.long_message;
         char first = pending.message[0];
         pending.long_message = NULL;
+        pending.is_handling = true;
+        wki_site site = wki_suspend();
         pending.handler(raised, long_message ? long_message : pending.message, pending.user);
+        wki_resume(site);
+        pending.is_handling = false;
         /* The failing call is still on its way out and counts on the error, so a handler cannot clear it. */
         free(pending.long_message);
         pending.long_message = long_message;

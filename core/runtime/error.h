@@ -20,7 +20,7 @@ typedef struct {
 bool wki_enter(const char *name, const void *caller);
 void wki_leave(bool entered);
 
-/* Around a user's callback, whose calls are the user's own again. */
+/* Around a user's callback, whose calls are the user's own again, and which cannot end the scopes open so far. */
 wki_site wki_suspend(void);
 void wki_resume(wki_site site);
 

@@ -15,7 +15,7 @@ static _Thread_local wk_generator threads_own;
 wk_generator *wk_generator_new(uint64_t seed) {
     wk_generator *generator = wk_error() ? NULL : wki_alloc(sizeof *generator);
     if (generator) {
-        wk_generator_set(generator, seed, 0);
+        *generator = (wk_generator){(int64_t)seed, 0};
     }
     return generator;
 }
@@ -25,7 +25,9 @@ void wk_generator_free(wk_generator *generator) {
 }
 
 void wk_generator_set(wk_generator *generator, uint64_t seed, uint64_t offset) {
-    *(generator ? generator : &threads_own) = (wk_generator){(int64_t)seed, (int64_t)offset};
+    if (!wk_is_recomputing()) { /* a second run takes its draws from the first, and leaves no trace */
+        *(generator ? generator : &threads_own) = (wk_generator){(int64_t)seed, (int64_t)offset};
+    }
 }
 
 void wk_manual_seed(uint64_t seed) {
@@ -53,9 +55,7 @@ wk_status wki_next_draw(wk_generator *generator, wki_draw *draw) {
     if (wk_error() || wki_region_note_draw(*draw)) {
         return wk_error();
     }
-    if (!wk_is_recomputing()) {
-        wk_generator_set(generator, draw->seed, draw->offset + 1);
-    }
+    wk_generator_set(generator, draw->seed, draw->offset + 1);
     return WK_OK;
 }
 

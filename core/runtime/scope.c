@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "core/runtime/allocator.h"
-#include "core/runtime/error.h"
+#include "core/runtime/site.h"
 #include "core/tensor/access.h"
 
 /* A serial is a thread's number above a count of its scopes, so no two are alike. A scope that could not be opened has
@@ -20,6 +20,7 @@ typedef struct {
         void *object;
         uint64_t serial;
     };
+    int callback_depth; /* of a marker */
 } entry;
 
 /* The stack lasts as long as its thread, and so longer than any allocator that the user sets: it comes from malloc. */
@@ -146,14 +147,19 @@ wk_scope wk_scope_begin(void) {
         return (wk_scope){0, UNOPENED};
     }
     wk_scope scope = {stack.count, ++stack.serial};
-    stack.entries[stack.count++] = (entry){.serial = scope.serial};
+    stack.entries[stack.count++] = (entry){.serial = scope.serial, .callback_depth = wki_callback_depth()};
     return scope;
 }
 
 static bool check_open(wk_scope scope) {
     if (scope.mark < stack.count && !stack.entries[scope.mark].drop &&
         stack.entries[scope.mark].serial == scope.serial) {
-        return true;
+        if (stack.entries[scope.mark].callback_depth >= wki_callback_depth()) {
+            return true;
+        }
+        wk_error_set(WK_ERROR_OWNERSHIP,
+                     "scope_end(): a callback cannot end a scope around the call that is running it");
+        return false;
     }
     if (scope.serial != UNOPENED) {
         bool ours = scope.serial >> SERIAL_COUNT_BITS == stack.serial >> SERIAL_COUNT_BITS;

@@ -11,6 +11,7 @@
 #endif
 
 static _Thread_local wki_site current;
+static _Thread_local int callback_depth;
 
 const wki_site *wki_current_site(void) {
     return &current;
@@ -36,14 +37,24 @@ void wki_leave(bool entered) {
     }
 }
 
+wki_site wki_swap_site(wki_site site) {
+    wki_site before = current;
+    current = site;
+    return before;
+}
+
 wki_site wki_suspend(void) {
-    wki_site site = current;
-    current.name = NULL;
-    return site;
+    callback_depth++;
+    return wki_swap_site((wki_site){.path = current.path});
 }
 
 void wki_resume(wki_site site) {
+    callback_depth--;
     current = site;
+}
+
+int wki_callback_depth(void) {
+    return callback_depth;
 }
 
 const char *wki_set_module_path(const char *path) {

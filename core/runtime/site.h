@@ -8,6 +8,12 @@
 
 const wki_site *wki_current_site(void);
 
+/* Replaces it, and returns what it was. */
+wki_site wki_swap_site(wki_site site);
+
+/* How many of the user's callbacks are running on this thread. */
+int wki_callback_depth(void);
+
 /* wki_enter for one variant of an op. */
 bool wki_enter_variant(const char *name, const char *suffix, const void *caller);
 

@@ -34,7 +34,9 @@ void wki_storage_unref(wki_storage *storage) {
     if (!storage->is_external) {
         storage->backend->release(storage->device.index, storage->data);
     } else if (storage->release) {
+        wki_site site = wki_suspend();
         storage->release(storage->data, storage->user);
+        wki_resume(site);
     }
     wki_free(storage);
 }

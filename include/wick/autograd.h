@@ -60,10 +60,10 @@ WK_API wk_status wk_remove_hook(wk_tensor *t, uint64_t id);
 /* A computation from tensors to one tensor. */
 typedef wk_tensor *(*wk_tensor_fn)(wk_tensors inputs, void *user);
 
-/* Activation checkpointing: runs `fn` and keeps none of the tensors that its ops save; backward runs it again. The
- * second run draws the same random numbers and skips writes to outside tensors, running statistics among them. If a
- * tensor that fn read has changed by then, backward fails and names the writer. `user`, and every tensor that fn
- * reaches through it, must last until then. */
+/* Activation checkpointing: runs `fn` and keeps none of the tensors that it makes for backward, which runs it again.
+ * The second run draws the same random numbers and skips writes to outside tensors, running statistics among them. If
+ * a tensor that fn read has changed by then, or a recomputed one differs in any bit, backward fails. `user`, and every
+ * tensor that fn reaches through it, must last until then. fn cannot run backward, or record a write to the outside. */
 WK_API wk_tensor *wk_activation_checkpoint(wk_tensor_fn fn, wk_tensors inputs, void *user);
 /* Whether this thread is in such a second run. */
 WK_API bool wk_is_recomputing(void);

@@ -26,7 +26,9 @@ typedef struct wk_function {
     size_t size;
     const char *name;
     /* Runs with recording off and fills `outputs`. Inputs may be NULL. An output that is a written input is filled in
-     * already. Writing an input that `aliases` does not declare is an error. */
+     * already. Writing an input that `aliases` does not declare is an error; declare a buffer, such as a running
+     * statistic, as a written input with no gradient. If forward fails, the inputs that it was to write count as
+     * written. */
     wk_status (*forward)(wk_context *context, wk_tensors inputs, wk_tensor **outputs);
     /* Stores a gradient for each input that wk_context_needs_grad names; NULL means zero. `grads` are its own to
      * change, and are zeros for unused outputs. With no backward, the function still runs, and a backward pass that

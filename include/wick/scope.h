@@ -16,7 +16,8 @@ typedef struct {
 WK_API wk_scope wk_scope_begin(void);
 
 /* Drops what the scope, and any scope still open inside it, owns. `survivor`, unless NULL, moves to the outer scope
- * and is returned. Ending a scope twice, or on another thread, is an error. */
+ * and is returned. Ending a scope twice, on another thread, or from a callback of a call made inside it, is an
+ * error. */
 WK_API wk_tensor *wk_scope_end(wk_scope scope, wk_tensor *survivor);
 
 /* The same with several survivors, of which any may be NULL. Returns them as a list that the outer scope owns. */

@@ -21,7 +21,7 @@ WK_API wk_tensor *wk_linspace(double start, double stop, int64_t count, wk_dtype
 WK_API wk_tensor *wk_eye(int64_t rows, int64_t columns, wk_dtype dtype, wk_device device);
 
 /* A number to pass where an element-wise op takes a tensor: wk_sub(wk_scalar(1), x). Like a Python float or int in
- * PyTorch, it goes with any device and does not widen a dtype of its own kind. */
+ * PyTorch, it goes with any device and does not widen a dtype of its own kind. It cannot be written. */
 WK_API wk_tensor *wk_scalar(double value);
 WK_API wk_tensor *wk_scalar_int(int64_t value);
 

@@ -1,5 +1,4 @@
 /* The engine: what backward accepts and refuses, hooks, retained gradients, and the debugging aids. */
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -133,12 +132,6 @@ TEST(a_gradient_with_a_graph_does_not_keep_its_leaf_alive) {
     ck_assert_uint_eq(live_bytes(), before);
 }
 
-static wk_tensor *double_in_place(wk_tensor *grad, void *calls) {
-    ++*(int *)calls;
-    wk_mul_scalar_(grad, 2);
-    return NULL;
-}
-
 static wk_tensor *replace(wk_tensor *grad, void *replacement) {
     (void)grad;
     return replacement;
@@ -174,11 +167,6 @@ TEST(hooks_run_in_order_and_what_they_return_is_only_borrowed) {
     assert_error(WK_ERROR_AUTOGRAD, "a hook", "[1]", "[2]");
     wk_register_hook(fixed, replace, NULL);
     assert_error(WK_ERROR_AUTOGRAD, "does not require grad");
-}
-
-static wk_tensor *overwrite(wk_tensor *grad, void *victim) {
-    wk_zero_(victim);
-    return grad;
 }
 
 TEST(a_failure_midway_marks_the_gradients_until_they_are_cleared) {
@@ -225,13 +213,7 @@ TEST(threads_have_their_own_grad_mode_and_may_share_a_leaf_and_a_stale_view) {
     wk_tensor *view = wk_select(x, 0, 0);
     wk_requires_grad_(x, true);
     wk_set_grad_enabled(false);
-    pthread_t threads[3];
-    for (size_t i = 0; i < COUNT_OF(threads); i++) {
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, add_gradients, view), 0);
-    }
-    for (size_t i = 0; i < COUNT_OF(threads); i++) {
-        pthread_join(threads[i], NULL);
-    }
+    on_threads(3, add_gradients, view);
     assert_values(wk_grad(x), 3000, 0);
 }
 
@@ -316,4 +298,53 @@ static void use_the_whole_engine(void *calls) {
 TEST(the_engine_survives_each_allocation_failing) {
     int calls = 0;
     ck_assert_int_gt(test_fail_each_allocation(use_the_whole_engine, &calls), 100);
+}
+
+TEST(the_upstream_gradient_may_be_one_that_the_pass_adds_to) {
+    wk_tensor *w = LEAF(0);
+    wk_tensor *u = LEAF(0);
+    wk_set_grad(w, F64(3));
+    backward_with(wk_add(w, u), wk_grad(w));
+    assert_values(wk_cat(WK_TENSORS(wk_grad(w), wk_grad(u)), 0), 6, 3);
+}
+
+TEST(a_gradient_that_was_given_another_shape_is_not_added_to) {
+    wk_tensor *w = LEAF(1, 2);
+    wk_backward(wk_sum(w));
+    wk_set_data(wk_grad(w), wk_zeros(WK_INTS(3, 2), WK_F64, WK_CPU));
+    wk_backward(wk_sum(w));
+    assert_error(WK_ERROR_AUTOGRAD, "another shape");
+}
+
+TEST(a_frozen_leaf_that_gains_a_history_can_retain_its_gradient) {
+    wk_tensor *w = wk_requires_grad_(LEAF(1), false);
+    wk_retain_grad(wk_mul_(w, LEAF(3)));
+    wk_backward(w);
+    assert_values(wk_grad(w), 1);
+}
+
+static wk_tensor *end_scope(wk_tensor *grad, void *scope) {
+    wk_scope_end(*(wk_scope *)scope, NULL);
+    return grad;
+}
+
+static void clean_up(wk_status status, const char *message, void *leaf) {
+    (void)status;
+    (void)message;
+    wk_set_grad(leaf, NULL);
+}
+
+TEST(callbacks_cannot_pull_the_ground_from_under_backward) {
+    wk_tensor *x = LEAF(1);
+    wk_scope step = wk_scope_begin();
+    wk_register_hook(x, end_scope, &step);
+    wk_backward(wk_sin(x));
+    assert_error(WK_ERROR_OWNERSHIP, "a callback cannot end");
+    wk_scope_end(step, NULL);
+
+    wk_tensor *large = wk_requires_grad_(wk_ones(WK_INTS(100000), WK_F64, WK_CPU), true);
+    wk_set_error_handler(clean_up, large);
+    wk_memory_set_limit(WK_CPU, live_bytes() + 50000);
+    wk_backward(wk_sum(large));
+    assert_error(WK_ERROR_MEMORY, "limit");
 }

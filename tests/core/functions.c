@@ -280,3 +280,62 @@ static void use_functions(void *user) {
 TEST(functions_survive_each_allocation_failing) {
     ck_assert_int_gt(test_fail_each_allocation(use_functions, NULL), 100);
 }
+
+static wk_status double_into_scratch(wk_context *context, wk_tensors grads, wk_tensor **input_grads) {
+    input_grads[0] = wk_add_out(*(wk_tensor **)wk_context_data(context), grads.v[0], grads.v[0]);
+    return wk_error();
+}
+
+TEST(a_backward_may_return_a_buffer_that_it_reuses) {
+    wk_function function = function_of("f", negate, double_into_scratch, NULL);
+    wk_tensor *x = LEAF(1);
+    wk_tensor *scratch = F64(0);
+    wk_tensor *first = wk_function_apply(&function, WK_TENSORS(x), &scratch, sizeof scratch).v[0];
+    wk_tensor *second = wk_function_apply(&function, WK_TENSORS(x), &scratch, sizeof scratch).v[0];
+    wk_backward(wk_add(first, wk_mul_scalar(second, 10)));
+    assert_values(wk_grad(x), 22);
+}
+
+static wk_status zero_both(wk_context *context, wk_tensors inputs, wk_tensor **outputs) {
+    (void)context;
+    return wk_foreach_zero_(WK_TENSORS(outputs[0], inputs.v[1]));
+}
+
+TEST(an_undeclared_write_is_an_error_for_any_input) {
+    wk_set_check_aliasing(false);
+    wk_function function = function_of("f", zero_both, identity, writes_0);
+    apply(function, WK_TENSORS(F64(1), F64(1)));
+    assert_error(WK_ERROR_ALIASING, "wrote input 1");
+    wk_tensor *y = times_one(LEAF(1, 2));
+    apply(function, WK_TENSORS(wk_select(y, 0, 0), wk_select(y, 0, 1)));
+    assert_error(WK_ERROR_ALIASING, "wrote input 1");
+}
+
+static wk_status poke_and_fail(wk_context *context, wk_tensors inputs, wk_tensor **outputs) {
+    (void)context;
+    (void)inputs;
+    *(double *)wk_data_ptr(outputs[0]) = 100;
+    return WK_ERROR_USER;
+}
+
+TEST(a_forward_that_fails_counts_as_having_written) {
+    wk_tensor *c = F64(2);
+    wk_tensor *loss = wk_mul(LEAF(1), c);
+    apply(function_of("broken", poke_and_fail, NULL, writes_0), WK_TENSORS(c));
+    wk_error_clear();
+    wk_backward(loss);
+    assert_error(WK_ERROR_VERSION, "broken");
+}
+
+static wk_status sign_in_place(wk_context *context, wk_tensors inputs, wk_tensor **outputs) {
+    (void)inputs;
+    wk_sign_(outputs[0]);
+    return wk_context_mark_non_differentiable(context, 0);
+}
+
+TEST(no_gradient_passes_a_written_input_that_is_marked_as_having_none) {
+    wk_tensor *x = LEAF(1, 2);
+    wk_backward(
+        wk_sum(wk_mul(apply(function_of("f", sign_in_place, identity, writes_0), WK_TENSORS(times_one(x))), x)));
+    assert_values(wk_grad(x), 1, 1);
+}

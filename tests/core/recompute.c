@@ -1,4 +1,5 @@
 /* Activation checkpointing. */
+#include "core/tensor/access.h"
 #include "tests/core/helpers.h"
 
 enum { ROWS = 256, WIDTH = 32 };
@@ -108,9 +109,9 @@ TEST(a_change_to_anything_that_was_read_is_an_error) {
     ck_assert_ptr_null(wk_grad(l.weight));
 }
 
-static wk_tensor *exp_of_sin(wk_tensors inputs, void *overwrite) {
+static wk_tensor *exp_of_sin(wk_tensors inputs, void *then_add) {
     wk_tensor *y = wk_exp(wk_sin(inputs.v[0]));
-    return overwrite ? wk_add_scalar_(y, 1) : y;
+    return then_add ? wk_add_scalar_(y, 1) : y;
 }
 
 static wk_tensor *checkpointed_exp_of_sin(wk_tensors inputs, void *user) {
@@ -152,4 +153,103 @@ static void checkpoint_and_backward(void *user) {
 
 TEST(checkpointing_survives_each_allocation_failing) {
     ck_assert_int_gt(test_fail_each_allocation(checkpoint_and_backward, NULL), 100);
+}
+
+/* The input times two tensors from outside, and then times the value of a third. */
+static wk_tensor *scaled_by(wk_tensors inputs, void *user) {
+    wk_tensor **factors = user;
+    return wk_mul_scalar(wk_mul(wk_mul(inputs.v[0], factors[0]), factors[1]), wk_item(factors[2]));
+}
+
+TEST(a_second_run_that_differs_only_in_sign_or_in_what_it_saves_is_an_error) {
+    wk_tensor *x = LEAF(2, 3);
+    wk_tensor *factors[] = {LEAF(5, 7), F64(11, 13), F64(2)};
+    wk_tensor *loss = wk_sum(wk_activation_checkpoint(scaled_by, WK_TENSORS(x), factors));
+    wk_neg_(factors[2]);
+    wk_backward(loss);
+    assert_error(WK_ERROR_AUTOGRAD, "computed something else");
+
+    loss = wk_sum(wk_activation_checkpoint(scaled_by, WK_TENSORS(x), factors));
+    wk_requires_grad_(factors[1], true);
+    wk_backward(loss);
+    assert_error(WK_ERROR_AUTOGRAD, "computed something else");
+}
+
+TEST(an_outside_tensor_that_a_hook_overwrites_midway_is_caught) {
+    wk_tensor *factors[] = {F64(5), LEAF(11), F64(1)};
+    wk_register_hook(factors[1], overwrite, factors[0]);
+    wk_backward(wk_activation_checkpoint(scaled_by, WK_TENSORS(LEAF(2)), factors));
+    assert_error(WK_ERROR_VERSION, "input 1 of mul", "zero_");
+}
+
+TEST(an_input_may_be_a_view_made_with_gradients_off) {
+    wk_tensor *factors[] = {LEAF(5), LEAF(11), F64(1)};
+    wk_set_grad_enabled(false);
+    wk_tensor *view = wk_select(LEAF(2), 0, 0);
+    wk_set_grad_enabled(true);
+    wk_backward(wk_activation_checkpoint(exp_of_sin, WK_TENSORS(view), NULL));
+    wk_backward(wk_activation_checkpoint(scaled_by, WK_TENSORS(view), factors));
+    assert_values(wk_grad(factors[0]), 22);
+}
+
+typedef struct {
+    wk_tensor *count;
+    int hook_calls;
+} effects;
+
+static wk_tensor *with_effects(wk_tensors inputs, void *user) {
+    effects *e = user;
+    wk_register_hook(inputs.v[0], double_in_place, &e->hook_calls);
+    wk_add_scalar_(wk_data(e->count), 1);
+    wk_manual_seed(7);
+    return exp_of_sin(inputs, NULL);
+}
+
+TEST(hooks_seeds_and_writes_through_data_take_effect_once) {
+    effects e = {F64(0), 0};
+    wk_tensor *x = LEAF(0);
+    wk_tensor *y = wk_activation_checkpoint(with_effects, WK_TENSORS(x), &e);
+    wk_generator_next(NULL);
+    wk_backward(y);
+    assert_values(wk_cat(WK_TENSORS(wk_grad(x), e.count), 0), 2, 1);
+    ck_assert(e.hook_calls == 1 && wk_generator_offset(NULL) == 1);
+}
+
+typedef struct {
+    wk_tensor *shared, *leaf;
+    bool retain_graph;
+} shared_graph;
+
+static void *differentiate_shared(void *user) {
+    const shared_graph *graph = user;
+    wk_backward_options options = WK_BACKWARD_DEFAULTS;
+    options.retain_graph = graph->retain_graph;
+    wk_tensor *grad = NULL;
+    if (wk_autograd_grad(&grad, WK_TENSORS(wk_sum(graph->shared)), WK_TENSORS(graph->leaf), &options) &&
+        !graph->retain_graph) {
+        assert_error(WK_ERROR_AUTOGRAD, "freed by an earlier backward");
+    } else {
+        assert_equal(grad, wk_ones_like(graph->leaf));
+    }
+    return NULL;
+}
+
+TEST_EACH(threads_in_one_graph_get_its_gradient_or_hear_that_it_was_freed, 4) {
+    wk_tensor *x = wk_requires_grad_(wk_zeros(WK_INTS(20000), WK_F64, WK_CPU), true);
+    for (int round = 0; round < 20; round++) {
+        shared_graph graph = {(_i & 1 ? checkpointed_exp_of_sin : exp_of_sin)(WK_TENSORS(x), NULL), x, _i & 2};
+        on_threads(2, differentiate_shared, &graph);
+    }
+}
+
+TEST(the_digest_sees_each_element_and_nothing_between_them) {
+    wk_tensor *whole = wk_zeros(WK_INTS(3, 4, 5), WK_U8, WK_CPU);
+    wki_array part = wki_array_of(wk_transpose(wk_slice(whole, 1, 0, 4, 2), 0, 2));
+    uint64_t before = wki_cpu_backend()->digest(&part);
+    uint8_t *bytes = wk_data_ptr(whole);
+    for (int i = 0; i < 60; i++) {
+        bytes[i] = 1;
+        ck_assert((wki_cpu_backend()->digest(&part) != before) == (i / 5 % 2 == 0));
+        bytes[i] = 0;
+    }
 }

@@ -1,15 +1,8 @@
 /* Errors, scopes, references, options and the allocator. */
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tests/core/helpers.h"
-
-static void on_another_thread(void *(*body)(void *), void *argument) {
-    pthread_t thread;
-    ck_assert_int_eq(pthread_create(&thread, NULL, body, argument), 0);
-    pthread_join(thread, NULL);
-}
 
 TEST(the_first_error_sticks_and_every_op_refuses) {
     wk_tensor *x = TENSOR(WK_F32, WK_INTS(1, 2), 1, 2);
@@ -46,7 +39,7 @@ static void *fail_at_length(void *length) {
 
 TEST(an_error_is_its_threads_own_and_may_be_long) {
     size_t length = 0;
-    on_another_thread(fail_at_length, &length);
+    on_threads(1, fail_at_length, &length);
     ck_assert_uint_eq(length, 100000);
     assert_ok();
 }
@@ -86,7 +79,7 @@ static void *end_foreign_scope(void *scope) {
 
 TEST(a_scope_cannot_end_on_another_thread) {
     wk_scope scope = wk_scope_begin();
-    on_another_thread(end_foreign_scope, &scope);
+    on_threads(1, end_foreign_scope, &scope);
     wk_scope_end(scope, NULL);
 }
 
@@ -106,7 +99,7 @@ TEST(the_root_scope_grows_visibly_and_ends_with_its_thread) {
     wk_scope scope = wk_scope_begin();
     wk_tensor *t = wk_retain(F32(1));
     wk_scope_end(scope, NULL);
-    on_another_thread(work_without_a_scope, t);
+    on_threads(1, work_without_a_scope, t);
     ck_assert_uint_eq(live_bytes(), before);
 }
 

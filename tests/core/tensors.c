@@ -152,3 +152,22 @@ TEST(a_view_is_found_exactly_where_strides_can_give_one) {
     }
     ck_assert(wrong == 0 && views > 1000);
 }
+
+TEST(a_number_cannot_be_written) {
+    wk_tensor *number = wk_scalar(0);
+    wk_add_(number, wk_sum(LEAF(1)));
+    assert_error(WK_ERROR_IN_PLACE, "wk_scalar");
+    wk_zero_(wk_unsqueeze(number, 0));
+    assert_error(WK_ERROR_IN_PLACE, "wk_scalar");
+}
+
+TEST(views_that_no_storage_bounds_do_not_overflow) {
+    const int64_t huge = INT64_MAX / 32;
+    wk_tensor *t = wk_as_strided(F32(1), WK_INTS(1, 1), WK_INTS(huge, huge), 0);
+    for (int i = 0; i < 64; i++) {
+        t = wk_unsqueeze(wk_diagonal(t, 0, 0, 1), 0);
+    }
+    assert_error(WK_ERROR_SHAPE, "overflow");
+    assert_shape(wk_tril(wk_empty(WK_INTS(0, INT64_C(1) << 31, 1 << 26), WK_F32, WK_CPU), 0), 0, INT64_C(1) << 31,
+                 1 << 26);
+}

@@ -50,7 +50,9 @@ static bool is_due(int64_t step, int64_t every) {
 static void call_back(wki_run *run, wk_fit_callback callback) {
     if (callback && !wk_error()) {
         wk_scope scope = wk_scope_begin();
+        wki_site site = wki_suspend();
         run->callback_said_stop |= !callback(&run->report, run->options.user);
+        wki_resume(site);
         wk_scope_end(scope, NULL);
     }
 }

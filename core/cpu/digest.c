@@ -1,0 +1,55 @@
+/* A hash of an array's bits. */
+#include <string.h>
+
+#include "core/cpu/kernels.h"
+
+/* One word's share of the sum. Each step is invertible, so a change to one word always shows. */
+static uint64_t share_of(uint64_t word, uint64_t position) {
+    uint64_t x = (word ^ (position * 0x9E3779B97F4A7C15U)) * 0xD6E8FEB86659FD93U;
+    return (x ^ (x >> 32)) * 0xD6E8FEB86659FD93U;
+}
+
+static uint64_t digest_run(const char *data, size_t start, size_t bytes) {
+    uint64_t sum = 0;
+    size_t done = 0;
+    for (uint64_t word; done + sizeof word <= bytes; done += sizeof word) {
+        memcpy(&word, data + start + done, sizeof word);
+        sum += share_of(word, start + done);
+    }
+    uint64_t rest = 0;
+    memcpy(&rest, data + start + done, bytes - done);
+    return sum + share_of(rest, ~(uint64_t)(start + done));
+}
+
+/* Dimensions that continue one another in memory form one run, and the others are stepped through. */
+uint64_t wki_cpu_digest(const wki_array *in) {
+    if (wki_array_numel(in) == 0) {
+        return 0;
+    }
+    int64_t sizes[WK_MAX_RANK];
+    for (int d = 0; d < in->rank; d++) {
+        sizes[d] = in->strides[d] ? in->sizes[d] : 1;
+    }
+    int64_t run = 1;
+    for (int pass = 0; pass < in->rank; pass++) {
+        for (int d = 0; d < in->rank; d++) {
+            if (in->strides[d] == run) {
+                run *= sizes[d];
+                sizes[d] = 1;
+            }
+        }
+    }
+    size_t element = wk_dtype_size(in->dtype);
+    int64_t index[WK_MAX_RANK] = {0};
+    int64_t position = 0;
+    uint64_t sum = 0;
+    for (int d = 0; d >= 0;) {
+        sum += digest_run(in->data, (size_t)position * element, (size_t)run * element);
+        for (d = in->rank - 1; d >= 0 && ++index[d] == sizes[d]; d--) {
+            position -= (sizes[d] - 1) * in->strides[d];
+            index[d] = 0;
+        }
+        position += d >= 0 ? in->strides[d] : 0;
+    }
+    return sum;
+}
