@@ -137,8 +137,8 @@ static wk_tensor *check(const problem *p) {
 static wk_tensor *gradients_of(wk_tensors inputs, void *first_order) {
     const problem *p = first_order;
     wk_tensor **wanted = wki_scope_alloc(inputs.n, 2 * sizeof *wanted);
-    wk_tensor *result = evaluate(p, inputs.v, 0, NULL);
-    if (!wanted || !result) {
+    wk_tensor *result = wanted && inputs.v ? evaluate(p, inputs.v, 0, NULL) : NULL;
+    if (!result) {
         return NULL;
     }
     wk_tensor **grads = wanted + inputs.n;

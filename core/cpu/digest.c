@@ -26,7 +26,7 @@ uint64_t wki_cpu_digest(const wki_array *in) {
     if (wki_array_numel(in) == 0) {
         return 0;
     }
-    int64_t sizes[WK_MAX_RANK];
+    int64_t sizes[WK_MAX_RANK] = {0};
     for (int d = 0; d < in->rank; d++) {
         sizes[d] = in->strides[d] ? in->sizes[d] : 1;
     }
@@ -40,16 +40,17 @@ uint64_t wki_cpu_digest(const wki_array *in) {
         }
     }
     size_t element = wk_dtype_size(in->dtype);
-    int64_t index[WK_MAX_RANK] = {0};
-    int64_t position = 0;
+    int64_t runs = 1;
+    for (int d = 0; d < in->rank; d++) {
+        runs *= sizes[d];
+    }
     uint64_t sum = 0;
-    for (int d = 0; d >= 0;) {
-        sum += digest_run(in->data, (size_t)position * element, (size_t)run * element);
-        for (d = in->rank - 1; d >= 0 && ++index[d] == sizes[d]; d--) {
-            position -= (sizes[d] - 1) * in->strides[d];
-            index[d] = 0;
+    for (int64_t r = 0; r < runs; r++) {
+        int64_t position = 0;
+        for (int64_t d = 0, rest = r; d < in->rank; rest /= sizes[d++]) {
+            position += rest % sizes[d] * in->strides[d];
         }
-        position += d >= 0 ? in->strides[d] : 0;
+        sum += digest_run(in->data, (size_t)position * element, (size_t)run * element);
     }
     return sum;
 }
