@@ -20,7 +20,5 @@ endfunction()
 
 foreach(directory core core/cpu core/ops core/programs nn optim train/checkpoint train/data train/loop examples tools
     bench fuzz)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt)
-    add_subdirectory(${directory})
-  endif()
+  add_subdirectory(${directory})
 endforeach()

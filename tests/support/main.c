@@ -60,6 +60,7 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     }
     setenv("WICK_CHECK_ALIASING", "1", 1); /* for the threads and programs that tests start */
+    setenv("WICK_FIXED_THREADS", "1", 1);  /* or a busy machine would run the tests of threads on one */
 
     TCase *all = tcase_create("all");
     tcase_add_checked_fixture(all, set_up, tear_down);

@@ -21,8 +21,6 @@ const char *isa_name(int index) {
 
 const wki_backend *use_isa(int index) {
     setenv("WICK_CPU_ISA", isa_name(index), 1);
-    setenv("WICK_FIXED_THREADS", "1",
-           1); /* or a busy machine would turn a test of threads into one of a single thread */
     ck_assert_pstr_eq(wk_cpu_isa(), isa_name(index));
     return wki_cpu_backend();
 }

@@ -1,5 +1,3 @@
-wick_add_suite(state ../../core/state/copy.c ../../core/state/list.c)
-
 add_library(wick_checkpoint_test_files STATIC files.c)
 target_link_libraries(wick_checkpoint_test_files PUBLIC wick_test_support)
 
