@@ -1,4 +1,6 @@
 /* The examples on their default data, from the package dataset-fashion-mnist. */
+#include <string.h>
+
 #include "tests/examples/program.h"
 
 TEST(the_quickstart_learns_in_at_most_50_lines) {
@@ -8,6 +10,11 @@ TEST(the_quickstart_learns_in_at_most_50_lines) {
         lines += *c == '\n';
     }
     ck_assert_int_le(lines, 50);
+}
+
+TEST(the_readme_shows_the_quickstart_as_it_is) {
+    const char *readme = read_file(WICK_SOURCE_DIR "/README.md", NULL);
+    ck_assert_ptr_nonnull(strstr(readme, read_file(WICK_SOURCE_DIR "/examples/quickstart.c", NULL)));
 }
 
 TEST(one_two_and_three_threads_give_the_same_checkpoint) {
