@@ -83,11 +83,6 @@ static wk_tensor *first_gradient(const accumulator_state *state, wk_tensor *grad
     return wk_copy_(wki_new(&state->layout, grad->dtype, grad->storage->device), grad);
 }
 
-static bool fits(const wk_tensor *grad, const wki_node *accumulator) {
-    const wki_type *type = &accumulator->output_types[0];
-    return grad->dtype == type->dtype && wki_same_shape(wki_shape(grad), &type->shape);
-}
-
 wk_status wki_accumulate(wki_node *accumulator, wk_tensor *grad) {
     accumulator_state *state = state_of(accumulator);
     if (state->is_closed) {
@@ -96,9 +91,10 @@ wk_status wki_accumulate(wki_node *accumulator, wk_tensor *grad) {
     pthread_mutex_lock(&state->lock);
     wk_tensor *old = wki_share(state->grad);
     wk_tensor *sum = NULL;
-    if (wk_error() || !fits(grad, accumulator) || (old && !fits(old, accumulator))) {
+    const wki_type *type = &accumulator->output_types[0];
+    if (wk_error() || !wki_has_type(grad, type) || (old && !wki_has_type(old, type))) {
         wki_fail(WK_ERROR_AUTOGRAD, "a tensor of shape %s, or its gradient, was given another shape or dtype",
-                 wki_ints_text(accumulator->output_types[0].shape).text);
+                 wki_ints_text(type->shape).text);
     } else if (!old) {
         sum = first_gradient(state, grad);
     } else if (wk_is_grad_enabled() || wki_requires_grad(old)) {

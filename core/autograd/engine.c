@@ -68,7 +68,8 @@ wk_status wki_pass_deliver(wki_pass *pass, const wki_task *task, size_t output, 
     return wk_error();
 }
 
-wk_tensor *wki_sum_to(wk_tensor *grad, const wk_ints *shape) {
+/* Sums a gradient over the dimensions along which its input was broadcast. */
+static wk_tensor *sum_to(wk_tensor *grad, const wk_ints *shape) {
     if (!grad || wki_same_shape(wki_shape(grad), shape)) {
         return grad;
     }
@@ -93,7 +94,7 @@ static wk_tensor *conform(wk_tensor *grad, const wki_type *type, size_t input) {
     if (wki_require_floating(grad, "a gradient")) {
         return NULL;
     }
-    grad = wki_sum_to(grad, &type->shape);
+    grad = sum_to(grad, &type->shape);
     if (grad && grad->is_number) {
         grad = wki_copy_elements(wk_empty(WK_NO_DIMS, type->dtype, type->device), grad);
     }

@@ -19,7 +19,4 @@ wk_status wki_pass_deliver(wki_pass *pass, const wki_task *task, size_t output, 
 
 wk_status wki_pass_run(wki_pass *pass);
 
-/* Sums a gradient over the dimensions along which its input was broadcast. */
-wk_tensor *wki_sum_to(wk_tensor *grad, const wk_ints *shape);
-
 #endif

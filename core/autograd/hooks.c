@@ -127,7 +127,7 @@ wk_tensor *wki_run_hooks(wki_node *node, size_t output, wk_tensor *grad) {
         }
         /* The hook may keep what it returns, and write it before the gradient has been used. */
         grad = replacement && replacement != grad ? wk_clone(replacement) : grad;
-        if (grad && (!wki_same_shape(wki_shape(grad), &type->shape) || grad->dtype != type->dtype)) {
+        if (grad && !wki_has_type(grad, type)) {
             wki_fail(WK_ERROR_AUTOGRAD, "a hook turned a %s gradient of shape %s into a %s one of shape %s",
                      wk_dtype_name(type->dtype), wki_ints_text(type->shape).text, wk_dtype_name(grad->dtype),
                      wki_shape_text(grad).text);

@@ -117,6 +117,10 @@ wki_type wki_type_of(const wk_tensor *t) {
     return (wki_type){t->geometry.shape, t->dtype, t->storage->device};
 }
 
+bool wki_has_type(const wk_tensor *t, const wki_type *type) {
+    return t->dtype == type->dtype && wki_same_shape(wki_shape(t), &type->shape);
+}
+
 const wk_ints *wki_input_shape(const wki_backward *backward, size_t input) {
     return &backward->node->input_types[input].shape;
 }

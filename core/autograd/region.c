@@ -20,8 +20,8 @@ typedef struct {
 
 struct wki_region {
     wki_refcount references;
-    pthread_mutex_t
-        lock; /* over the slots' tensors, for passes on several threads. Recursive: it is held over a run. */
+    /* Over the slots' tensors, for passes on several threads. It is recursive, because it is held over a run. */
+    pthread_mutex_t lock;
     wk_tensor_fn function;
     void *user;
     wki_node *inputs; /* in no graph: it saves them, with their edges, and its attributes say which required grad */

@@ -39,9 +39,9 @@ void wki_seal_saved(wki_node *node) {
 
 wk_status wki_fail_overwritten(const char *what, const wk_ints *shape, const char *use, const wki_version *version) {
     wki_site writer = wki_last_writer(version);
-    char advice[128] = "Run backward before that write, or clone it first.";
+    const char *advice = "Run backward before that write, or clone it first.";
     if (writer.name && (strcmp(writer.suffix, "_") == 0 || wki_is_out_site(&writer))) {
-        snprintf(advice, sizeof advice, "Use an op that returns a new tensor, or clone it first.");
+        advice = "Use an op that returns a new tensor, or clone it first.";
     }
     return wk_error_set(WK_ERROR_VERSION, "backward(): %s, shape %s, was %s and then overwritten by %s (%s). %s", what,
                         wki_ints_text(*shape).text, use, wki_site_text(writer).text,
