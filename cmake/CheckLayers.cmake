@@ -1,9 +1,9 @@
 # Run as a script with -DROOT=DIR: fails if an include points against core <- nn, optim <- train <- examples, tools.
 # A public header belongs to the package that implements it; those not listed here are core's.
 cmake_minimum_required(VERSION 3.20)
-set(headers_of_nn module layers init)
-set(headers_of_optim optimizer clip schedule ema)
-set(headers_of_train checkpoint data readers table fit metrics progress wick)
+set(headers_of_nn module layers init summary)
+set(headers_of_optim optimizer custom_optimizer clip schedule ema)
+set(headers_of_train checkpoint data readers table fit metrics curves wick)
 
 set(visible_to_core core)
 set(visible_to_nn core nn)
@@ -17,8 +17,9 @@ function(package_of path result)
     set(package ${CMAKE_MATCH_1})
   elseif(path MATCHES "^(include/)?wick/(.*)\\.h$")
     set(package core)
+    string(REGEX REPLACE "/.*" "" subject ${CMAKE_MATCH_2})
     foreach(candidate nn optim train)
-      if(CMAKE_MATCH_2 IN_LIST headers_of_${candidate})
+      if(subject IN_LIST headers_of_${candidate})
         set(package ${candidate})
       endif()
     endforeach()

@@ -12,6 +12,11 @@ endforeach()
 target_link_options(wick PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
   LINKER:-Bsymbolic-functions LINKER:--as-needed LINKER:-z,nodelete)
 
+# wick_sources(VARIABLE PATTERN...): the files that match, so that a new source needs no entry anywhere.
+macro(wick_sources variable)
+  file(GLOB ${variable} CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+endmacro()
+
 # wick_add_objects(NAME SOURCE...): an object library whose code goes into libwick.
 function(wick_add_objects name)
   add_library(${name} OBJECT ${ARGN})

@@ -1,1 +1,2 @@
-wick_add_objects(wick_optim parameters.c optimizer.c step.c sgd.c adam.c clip.c schedule.c ema.c)
+wick_sources(sources *.c)
+wick_add_objects(wick_optim ${sources})

@@ -32,13 +32,13 @@ static wki_adam_args kernel_args(const wki_hyperparameters *values, bool decoupl
 static wk_status adam_update(const wki_backend *backend, const wki_hyperparameters *values, const wki_step_job *jobs,
                              size_t count) {
     wki_adam_args args = kernel_args(values, false);
-    return backend->adam(&args, jobs, count);
+    return backend->optimizer->adam(&args, jobs, count);
 }
 
 static wk_status adamw_update(const wki_backend *backend, const wki_hyperparameters *values, const wki_step_job *jobs,
                               size_t count) {
     wki_adam_args args = kernel_args(values, true);
-    return backend->adam(&args, jobs, count);
+    return backend->optimizer->adam(&args, jobs, count);
 }
 
 static const wki_rule adam = {"Adam", hyperparameters, {"exp_avg", "exp_avg_sq"}, state_count, NULL, adam_update};

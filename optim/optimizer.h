@@ -6,6 +6,7 @@
 #include <wick/optimizer.h>
 
 #include "core/backend/backend.h"
+#include "core/backend/optimizer.h"
 
 enum { WKI_MAX_HYPERPARAMETERS = 8, WKI_MAX_STATE_TENSORS = 2 };
 

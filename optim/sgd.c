@@ -30,8 +30,8 @@ static wk_status check(const wki_hyperparameters *values) {
 static wk_status update(const wki_backend *backend, const wki_hyperparameters *values, const wki_step_job *jobs,
                         size_t count) {
     const double *v = values->v;
-    return backend->sgd(&(wki_sgd_args){v[WKI_LR], v[MOMENTUM], v[DAMPENING], v[WEIGHT_DECAY], v[NESTEROV] != 0}, jobs,
-                        count);
+    return backend->optimizer->sgd(
+        &(wki_sgd_args){v[WKI_LR], v[MOMENTUM], v[DAMPENING], v[WEIGHT_DECAY], v[NESTEROV] != 0}, jobs, count);
 }
 
 static const wki_rule sgd = {"SGD", hyperparameters, {"momentum_buffer"}, state_count, check, update};

@@ -7,7 +7,7 @@
 #ifndef WICK_CORE_BACKEND_BACKEND_H
 #define WICK_CORE_BACKEND_BACKEND_H
 
-#include <wick/losses.h>
+#include <wick/error.h>
 
 #include "core/backend/formula_list.h"
 
@@ -67,46 +67,6 @@ typedef struct {
     int64_t low, high;
 } wki_random_args;
 
-/* For the four batch-norm kernels. x, grad and out are [N, C, ...] of one floating-point dtype. The rest are [C]: those
- * that a kernel fills are contiguous float64, and the others have any floating-point dtype and stride. weight and bias
- * are optional. */
-typedef struct {
-    wki_array x, grad, out;
-    wki_array mean, invstd, weight, bias;
-    wki_array running_mean, running_var; /* optional, both or neither */
-    wki_array sum_dy, sum_dy_xmu, grad_weight;
-    wki_array count; /* optional, one float64: the values a channel that the sums cover, if not x's own */
-    double momentum, eps, negative_slope;
-} wki_batch_norm_args;
-
-/* logits and grad_logits are [N, C, M] of one floating-point dtype, and target is [N, M] of int64 or uint8. `loss`, in
- * the logits' dtype, is [N, M] for WK_REDUCTION_NONE and one element otherwise; backward reads its gradient there. */
-typedef struct {
-    wki_array logits, target, loss, grad_logits;
-    wki_array weight; /* optional [C], of any floating-point dtype */
-    wki_array saved;  /* 2 * N * M + 1 contiguous float64, which forward fills as it likes for backward */
-    wk_reduction reduction;
-    int64_t ignore_index;
-    double label_smoothing;
-} wki_cross_entropy_args;
-
-/* One parameter's part of an optimizer step. All but `step` have one shape and one floating-point dtype. */
-typedef struct {
-    wki_array parameter, grad;
-    wki_array state[2]; /* Adam: exp_avg and exp_avg_sq. SGD: the momentum buffer, if there is momentum. */
-    int64_t *step;      /* in the device's memory: the steps taken so far, which the kernel raises by one */
-} wki_step_job;
-
-typedef struct {
-    double lr, beta1, beta2, eps, weight_decay;
-    bool decoupled; /* AdamW's decay */
-} wki_adam_args;
-
-typedef struct {
-    double lr, momentum, dampening, weight_decay;
-    bool nesterov;
-} wki_sgd_args;
-
 typedef struct wki_backend {
     /* Memory on a multiple of 64 bytes, or NULL with an error raised. */
     void *(*allocate)(int device_index, size_t bytes);
@@ -160,24 +120,16 @@ typedef struct wki_backend {
 
     wk_status (*matmul)(const wki_matmul_args *args);
 
-    /* x -> mean, invstd, accurate however large the mean; moves the running statistics, with the unbiased variance. An
-     * empty x has mean 0 and variance 0, and leaves the running statistics alone. */
-    wk_status (*batch_norm_stats)(const wki_batch_norm_args *args);
-    /* out = leaky_relu((x - mean) * invstd * weight + bias), with all of a float64 mean's digits; a slope of 1 is no
-     * activation. out may be x. */
-    wk_status (*batch_norm_elemt)(const wki_batch_norm_args *args);
-    /* grad, x, mean, invstd -> sum_dy, sum_dy_xmu, grad_weight. */
-    wk_status (*batch_norm_backward_reduce)(const wki_batch_norm_args *args);
-    /* out = (grad - sum_dy / count - (x - mean) * invstd^2 * sum_dy_xmu / count) * invstd * weight. */
-    wk_status (*batch_norm_backward_elemt)(const wki_batch_norm_args *args);
-
-    /* A target out of range is WK_ERROR_INDEX, with the value and its position. */
-    wk_status (*cross_entropy)(const wki_cross_entropy_args *args);
-    wk_status (*cross_entropy_backward)(const wki_cross_entropy_args *args);
-
-    /* PyTorch's update rules, over all jobs as one parallel pass. They never write a gradient and need no memory. */
-    wk_status (*adam)(const wki_adam_args *args, const wki_step_job *jobs, size_t count);
-    wk_status (*sgd)(const wki_sgd_args *args, const wki_step_job *jobs, size_t count);
+    /* The fused kernels. Each family has a header of its name in this folder. */
+    const struct wki_attention_kernels *attention;
+    const struct wki_batch_norm_kernels *batch_norm;
+    const struct wki_convolution_kernels *convolution;
+    const struct wki_dropout_kernels *dropout;
+    const struct wki_embedding_kernels *embedding;
+    const struct wki_loss_kernels *loss;
+    const struct wki_normalization_kernels *normalization;
+    const struct wki_optimizer_kernels *optimizer;
+    const struct wki_pooling_kernels *pooling;
 } wki_backend;
 
 /* The table for a device, or NULL with an error raised. */

@@ -14,28 +14,25 @@ typedef struct {
     const wki_loops *f32, *f64, *i64;
 } instruction_set;
 
-extern const wki_loops wki_loops_portable_f32, wki_loops_portable_f64, wki_loops_portable_i64;
-
-static bool always(void) {
+static bool has_portable(void) {
     return true;
 }
 
 #ifdef __x86_64__
-extern const wki_loops wki_loops_avx2_f32, wki_loops_avx2_f64, wki_loops_avx2_i64;
-
 static bool has_avx2(void) {
     __builtin_cpu_init(); /* a host's constructor may get here before the runtime's own has run */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 #endif
 
-/* The fastest first. */
-static const instruction_set instruction_sets[] = {
-#ifdef __x86_64__
-    {"avx2", has_avx2, &wki_loops_avx2_f32, &wki_loops_avx2_f64, &wki_loops_avx2_i64},
-#endif
-    {"portable", always, &wki_loops_portable_f32, &wki_loops_portable_f64, &wki_loops_portable_i64},
-};
+#define DECLARE_TABLES(isa, _) \
+    extern const wki_loops wki_loops_##isa##_f32, wki_loops_##isa##_f64, wki_loops_##isa##_i64;
+#define DESCRIBE(isa, _) {#isa, has_##isa, &wki_loops_##isa##_f32, &wki_loops_##isa##_f64, &wki_loops_##isa##_i64},
+
+WKI_EACH_ISA(DECLARE_TABLES, )
+static const instruction_set instruction_sets[] = {WKI_EACH_ISA(DESCRIBE, )};
+
+size_t wki_isa;
 
 const wki_loops *wki_loops_for[WK_BOOL + 1];
 
@@ -57,6 +54,7 @@ static void choose_instruction_set(void) {
             wki_loops_for[WK_F32] = wki_loops_for[WK_BF16] = set->f32;
             wki_loops_for[WK_F64] = set->f64;
             wki_loops_for[WK_I64] = wki_loops_for[WK_U8] = wki_loops_for[WK_BOOL] = set->i64;
+            wki_isa = i;
             chosen = set;
             return;
         }
@@ -81,6 +79,16 @@ static wk_status copy_bytes(void *to, const void *from, size_t bytes) {
     return WK_OK;
 }
 
+extern const struct wki_attention_kernels wki_cpu_attention;
+extern const struct wki_batch_norm_kernels wki_cpu_batch_norm;
+extern const struct wki_convolution_kernels wki_cpu_convolution;
+extern const struct wki_dropout_kernels wki_cpu_dropout;
+extern const struct wki_embedding_kernels wki_cpu_embedding;
+extern const struct wki_loss_kernels wki_cpu_loss;
+extern const struct wki_normalization_kernels wki_cpu_normalization;
+extern const struct wki_optimizer_kernels wki_cpu_optimizer;
+extern const struct wki_pooling_kernels wki_cpu_pooling;
+
 static const wki_backend backend = {
     .allocate = allocate,
     .release = release,
@@ -102,14 +110,15 @@ static const wki_backend backend = {
     .accumulate = wki_cpu_accumulate,
     .digest = wki_cpu_digest,
     .matmul = wki_cpu_matmul,
-    .batch_norm_stats = wki_cpu_batch_norm_stats,
-    .batch_norm_elemt = wki_cpu_batch_norm_elemt,
-    .batch_norm_backward_reduce = wki_cpu_batch_norm_backward_reduce,
-    .batch_norm_backward_elemt = wki_cpu_batch_norm_backward_elemt,
-    .cross_entropy = wki_cpu_cross_entropy,
-    .cross_entropy_backward = wki_cpu_cross_entropy_backward,
-    .adam = wki_cpu_adam,
-    .sgd = wki_cpu_sgd,
+    .attention = &wki_cpu_attention,
+    .batch_norm = &wki_cpu_batch_norm,
+    .convolution = &wki_cpu_convolution,
+    .dropout = &wki_cpu_dropout,
+    .embedding = &wki_cpu_embedding,
+    .loss = &wki_cpu_loss,
+    .normalization = &wki_cpu_normalization,
+    .optimizer = &wki_cpu_optimizer,
+    .pooling = &wki_cpu_pooling,
 };
 
 const wki_backend *wki_cpu_backend(void) {

@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/backend/batch_norm.h"
+#include "core/cpu/batch_norm_loops.h"
 #include "core/cpu/parallel.h"
 #include "core/cpu/stream.h"
 #include "core/runtime/allocator.h"
@@ -83,7 +85,8 @@ static void run_block(const channel_pass *pass, int64_t band, int64_t channel, i
                                pass->has_grad ? wki_stream_read(&pass->grad, position, span, &buffers[1]) : NULL};
     if (!pass->has_out) {
         double *sums = pass->partials + band * 2 * pass->channels + channel;
-        pass->loops->channel_sums(sums, sums + pass->channels, &block, pass->centers + channel);
+        wki_batch_norm_loops_for(pass->loops->dtype)
+            ->channel_sums(sums, sums + pass->channels, &block, pass->centers + channel);
         return;
     }
     int64_t offset = channel * pass->loops->size;
@@ -91,7 +94,7 @@ static void run_block(const channel_pass *pass, int64_t band, int64_t channel, i
                                (const char *)pass->terms.shift + offset, (const char *)pass->terms.slope + offset,
                                pass->terms.negative_slope};
     void *out = wki_stream_target(&pass->out, position, span, &buffers[2]);
-    pass->loops->channel_map(out, &block, &terms);
+    wki_batch_norm_loops_for(pass->loops->dtype)->channel_map(out, &block, &terms);
     if (out == &buffers[2]) {
         wki_stream_write(&pass->out, position, span, out);
     }
@@ -181,7 +184,7 @@ static void find_mean_and_variance(channel_pass *pass, const wki_array *x, doubl
     }
 }
 
-wk_status wki_cpu_batch_norm_stats(const wki_batch_norm_args *args) {
+static wk_status batch_norm_stats(const wki_batch_norm_args *args) {
     channel_pass pass;
     if (begin_pass(&pass, &args->x, NULL, NULL) != WK_OK) {
         return WK_ERROR_MEMORY;
@@ -208,7 +211,7 @@ wk_status wki_cpu_batch_norm_stats(const wki_batch_norm_args *args) {
     return WK_OK;
 }
 
-wk_status wki_cpu_batch_norm_backward_reduce(const wki_batch_norm_args *args) {
+static wk_status batch_norm_backward_reduce(const wki_batch_norm_args *args) {
     channel_pass pass;
     if (begin_pass(&pass, &args->x, &args->grad, NULL) != WK_OK) {
         return WK_ERROR_MEMORY;
@@ -253,7 +256,7 @@ static const double *load_normalisation(const channel_pass *pass, const wki_batc
     return invstd;
 }
 
-wk_status wki_cpu_batch_norm_elemt(const wki_batch_norm_args *args) {
+static wk_status batch_norm_elemt(const wki_batch_norm_args *args) {
     channel_pass pass;
     if (begin_pass(&pass, &args->x, NULL, &args->out) != WK_OK) {
         return WK_ERROR_MEMORY;
@@ -265,7 +268,7 @@ wk_status wki_cpu_batch_norm_elemt(const wki_batch_norm_args *args) {
     return WK_OK;
 }
 
-wk_status wki_cpu_batch_norm_backward_elemt(const wki_batch_norm_args *args) {
+static wk_status batch_norm_backward_elemt(const wki_batch_norm_args *args) {
     channel_pass pass;
     if (begin_pass(&pass, &args->x, &args->grad, &args->out) != WK_OK) {
         return WK_ERROR_MEMORY;
@@ -282,3 +285,10 @@ wk_status wki_cpu_batch_norm_backward_elemt(const wki_batch_norm_args *args) {
     wki_free(pass.work[0]);
     return WK_OK;
 }
+
+const wki_batch_norm_kernels wki_cpu_batch_norm = {
+    .stats = batch_norm_stats,
+    .elemt = batch_norm_elemt,
+    .backward_reduce = batch_norm_backward_reduce,
+    .backward_elemt = batch_norm_backward_elemt,
+};

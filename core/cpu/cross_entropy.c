@@ -5,6 +5,7 @@
  * and its gradient is softmax * sum(share) - share. Forward saves each row's softmax terms, and then the divisor. */
 #include <inttypes.h>
 
+#include "core/backend/loss.h"
 #include "core/cpu/lines.h"
 #include "core/cpu/stream.h"
 #include "core/runtime/allocator.h"
@@ -127,7 +128,7 @@ static void write_loss(const loss_pass *pass) {
     wki_array_store(&pass->args->loss, WK_F64, pass->args->reduction == WK_REDUCTION_NONE ? pass->losses : &total);
 }
 
-wk_status wki_cpu_cross_entropy(const wki_cross_entropy_args *args) {
+static wk_status cross_entropy(const wki_cross_entropy_args *args) {
     loss_pass pass;
     wk_status status = begin_pass(&pass, args);
     if (status == WK_OK) {
@@ -157,7 +158,7 @@ static void backward_row(const void *context, const wki_line *line) {
     }
 }
 
-wk_status wki_cpu_cross_entropy_backward(const wki_cross_entropy_args *args) {
+static wk_status cross_entropy_backward(const wki_cross_entropy_args *args) {
     loss_pass pass;
     wk_status status = begin_pass(&pass, args);
     if (status == WK_OK && pass.rows > 0) {
@@ -167,3 +168,8 @@ wk_status wki_cpu_cross_entropy_backward(const wki_cross_entropy_args *args) {
     wki_free(pass.targets);
     return status;
 }
+
+const wki_loss_kernels wki_cpu_loss = {
+    .cross_entropy = cross_entropy,
+    .cross_entropy_backward = cross_entropy_backward,
+};

@@ -63,13 +63,5 @@ wk_status wki_cpu_scatter_add(const wki_array *out, const wki_array *source, con
 wk_status wki_cpu_accumulate(const wki_array *out, const wki_array *in);
 uint64_t wki_cpu_digest(const wki_array *in);
 wk_status wki_cpu_matmul(const wki_matmul_args *args);
-wk_status wki_cpu_batch_norm_stats(const wki_batch_norm_args *args);
-wk_status wki_cpu_batch_norm_elemt(const wki_batch_norm_args *args);
-wk_status wki_cpu_batch_norm_backward_reduce(const wki_batch_norm_args *args);
-wk_status wki_cpu_batch_norm_backward_elemt(const wki_batch_norm_args *args);
-wk_status wki_cpu_cross_entropy(const wki_cross_entropy_args *args);
-wk_status wki_cpu_cross_entropy_backward(const wki_cross_entropy_args *args);
-wk_status wki_cpu_adam(const wki_adam_args *args, const wki_step_job *jobs, size_t count);
-wk_status wki_cpu_sgd(const wki_sgd_args *args, const wki_step_job *jobs, size_t count);
 
 #endif

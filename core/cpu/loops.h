@@ -1,12 +1,14 @@
 /* The vector loops: all the arithmetic of the CPU back end, on contiguous values of one compute type and on one thread.
  * loops/ holds their one source, which is compiled for each instruction set and compute type. The kernels in this
- * folder deal with strides, dtypes, chunks and threads, and know neither.
+ * folder deal with strides, dtypes, chunks and threads, and know neither. This is the general table; a family of fused
+ * kernels has one of its own, as isa.h explains.
  *
  * A `void *` here points to values of the table's type. A wide value is float64 for a real type, and else int64. */
 #ifndef WICK_CORE_CPU_LOOPS_H
 #define WICK_CORE_CPU_LOOPS_H
 
 #include "core/backend/backend.h"
+#include "core/cpu/isa.h"
 
 typedef union {
     double real;
@@ -30,30 +32,6 @@ typedef struct {
     int64_t m, n, k;
     double alpha, beta;
 } wki_gemm;
-
-/* Batch norm's loops see a grid in which either each column is a channel, or all belongs to one channel. Their
- * per-channel arguments start at the grid's first channel. */
-typedef struct {
-    wki_grid grid;
-    bool by_column;
-    const void *x, *grad;
-} wki_channel_block;
-
-/* Without grad, out = leaky_relu((x - center) * scale + shift).
- * With it,      out = (grad + (x - center) * slope + shift) * scale. */
-typedef struct {
-    const void *center, *scale, *shift, *slope;
-    double negative_slope;
-} wki_channel_terms;
-
-/* What an Adam step needs, worked out in float64 for one step count. */
-typedef struct {
-    double parameter_scale; /* 1 - lr * decay, for AdamW */
-    double grad_decay;      /* the decay, for Adam */
-    double beta1, beta2, eps;
-    double step_size;       /* lr / (1 - beta1^step) */
-    double root_correction; /* 1 / sqrt(1 - beta2^step) */
-} wki_adam_terms;
 
 /* The softmax of x is exp(x - max) / sum. */
 typedef struct {
@@ -93,20 +71,11 @@ typedef struct {
     /* The sum of |x| for p = 1 or of x^2 for p = 2, and the number of values that are not zero for p = 0. */
     double (*power_sum)(const void *x, int64_t count, int p);
 
-    /* With d = x - center: adds grad to `sums` and grad * d to `products`. Without grad, d stands in for it. */
-    void (*channel_sums)(double *sums, double *products, const wki_channel_block *block, const double *centers);
-    void (*channel_map)(void *out, const wki_channel_block *block, const wki_channel_terms *terms);
-
     wki_softmax_terms (*softmax_terms)(const void *x, int64_t count);
     /* out = softmax(x) * scale */
     void (*scaled_softmax)(void *out, const void *x, int64_t count, wki_softmax_terms terms, double scale);
     void (*softmax)(void *out, const void *x, int64_t count, bool logarithm);
     void (*softmax_backward)(void *out, const void *grad, const void *result, int64_t count, bool logarithm);
-
-    void (*adam)(void *parameter, const void *grad, void *exp_avg, void *exp_avg_sq, int64_t count,
-                 const wki_adam_terms *terms);
-    /* The first step does not read `velocity`, and without momentum it is NULL. */
-    void (*sgd)(void *parameter, const void *grad, void *velocity, int64_t count, const wki_sgd_args *args, bool first);
 } wki_loops;
 
 /* The chosen instruction set's loops for the type that each dtype computes in: float32 for bfloat16, and int64 for

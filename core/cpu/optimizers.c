@@ -1,6 +1,7 @@
 /* The optimizers' kernels: one pass over all parameters, of any strides and floating-point dtypes. */
 #include <math.h>
 
+#include "core/cpu/optimizer_loops.h"
 #include "core/cpu/parallel.h"
 #include "core/cpu/stream.h"
 
@@ -86,10 +87,11 @@ static wki_adam_terms adam_terms(const wki_adam_args *args, int64_t step) {
 static void adam_update(const step_pass *pass, const wki_loops *loops, void *const *values, int64_t count,
                         int64_t step) {
     wki_adam_terms terms = step == pass->common_step ? pass->common_terms : adam_terms(pass->adam, step);
-    loops->adam(values[PARAMETER], values[GRAD], values[STATE], values[STATE + 1], count, &terms);
+    wki_optimizer_loops_for(loops->dtype)
+        ->adam(values[PARAMETER], values[GRAD], values[STATE], values[STATE + 1], count, &terms);
 }
 
-wk_status wki_cpu_adam(const wki_adam_args *args, const wki_step_job *jobs, size_t count) {
+static wk_status adam(const wki_adam_args *args, const wki_step_job *jobs, size_t count) {
     step_pass pass = {.jobs = jobs, .operands = STATE + 2, .update = adam_update, .adam = args};
     pass.common_step = count > 0 ? *jobs[0].step + 1 : 1;
     pass.common_terms = adam_terms(args, pass.common_step);
@@ -98,10 +100,16 @@ wk_status wki_cpu_adam(const wki_adam_args *args, const wki_step_job *jobs, size
 
 static void sgd_update(const step_pass *pass, const wki_loops *loops, void *const *values, int64_t count,
                        int64_t step) {
-    loops->sgd(values[PARAMETER], values[GRAD], values[STATE], count, pass->sgd, step == 1);
+    wki_optimizer_loops_for(loops->dtype)
+        ->sgd(values[PARAMETER], values[GRAD], values[STATE], count, pass->sgd, step == 1);
 }
 
-wk_status wki_cpu_sgd(const wki_sgd_args *args, const wki_step_job *jobs, size_t count) {
+static wk_status sgd(const wki_sgd_args *args, const wki_step_job *jobs, size_t count) {
     int operands = args->momentum != 0 ? STATE + 1 : STATE;
     return run_step(&(step_pass){.jobs = jobs, .operands = operands, .update = sgd_update, .sgd = args}, count);
 }
+
+const wki_optimizer_kernels wki_cpu_optimizer = {
+    .adam = adam,
+    .sgd = sgd,
+};

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "core/autograd/node.h"
+#include "core/backend/batch_norm.h"
 #include "core/ops/elementwise.h"
 
 enum { X, RUNNING_MEAN, RUNNING_VAR, WEIGHT, BIAS };
@@ -51,12 +52,12 @@ static wk_status run_batch_norm(const wki_call *call) {
                                 .eps = a->eps,
                                 .negative_slope = a->negative_slope};
     if (is_training(call->op)) {
-        call->backend->batch_norm_stats(&args);
+        call->backend->batch_norm->stats(&args);
     } else if (wki_copy_elements(call->outputs[MEAN], in[RUNNING_MEAN])) {
         wk_tensor *invstd = wk_rsqrt(wk_add_scalar(wk_to_dtype(in[RUNNING_VAR], WK_F64), a->eps));
         wki_copy_elements(invstd ? call->outputs[INVSTD] : NULL, invstd);
     }
-    return wk_error() ? wk_error() : call->backend->batch_norm_elemt(&args);
+    return wk_error() ? wk_error() : call->backend->batch_norm->elemt(&args);
 }
 
 /* The gradients of (x - mean) * invstd * weight + bias, where in training the statistics depend on x. */
@@ -80,15 +81,15 @@ static wk_status normalised_backward(const wki_backward *b, wk_tensor *grad, wk_
                                 .sum_dy_xmu = wki_array_of(sum_dy_xmu),
                                 .grad_weight = wki_array_of(b->results[WEIGHT]),
                                 .negative_slope = 1};
-    if (wk_error() || backend->batch_norm_backward_reduce(&args) || !b->needs[X]) {
+    if (wk_error() || backend->batch_norm->backward_reduce(&args) || !b->needs[X]) {
         return wk_error();
     }
     if (is_training(b->node->op)) {
-        return backend->batch_norm_backward_elemt(&args);
+        return backend->batch_norm->backward_elemt(&args);
     }
     args.x = args.grad;
     args.mean = wki_array_of(wk_zeros_like(invstd));
-    return wk_error() ? wk_error() : backend->batch_norm_elemt(&args);
+    return wk_error() ? wk_error() : backend->batch_norm->elemt(&args);
 }
 
 static wk_status batch_norm_backward(const wki_backward *b) {

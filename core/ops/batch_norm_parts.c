@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/autograd/node.h"
+#include "core/backend/batch_norm.h"
 #include "core/ops/batch_norm.h"
 #include "core/ops/elementwise.h"
 
@@ -81,7 +82,7 @@ static wk_status plan_stats(wki_call *call) {
 }
 
 static wk_status run_stats(const wki_call *call) {
-    return call->backend->batch_norm_stats(
+    return call->backend->batch_norm->stats(
         &(wki_batch_norm_args){.x = wki_array_of(call->inputs.v[0]),
                                .mean = wki_array_of(call->outputs[0]),
                                .invstd = wki_array_of(call->outputs[1]),
@@ -185,13 +186,13 @@ static wk_status plan_elemt(wki_call *call) {
 
 static wk_status run_elemt(const wki_call *call) {
     wk_tensor *const *in = call->inputs.v;
-    return call->backend->batch_norm_elemt(&(wki_batch_norm_args){.x = wki_array_of(in[X]),
-                                                                  .out = wki_array_of(call->outputs[0]),
-                                                                  .mean = wki_array_of(in[MEAN]),
-                                                                  .invstd = wki_array_of(in[INVSTD]),
-                                                                  .weight = wki_array_of(in[WEIGHT]),
-                                                                  .bias = wki_array_of(in[BIAS]),
-                                                                  .negative_slope = 1});
+    return call->backend->batch_norm->elemt(&(wki_batch_norm_args){.x = wki_array_of(in[X]),
+                                                                   .out = wki_array_of(call->outputs[0]),
+                                                                   .mean = wki_array_of(in[MEAN]),
+                                                                   .invstd = wki_array_of(in[INVSTD]),
+                                                                   .weight = wki_array_of(in[WEIGHT]),
+                                                                   .bias = wki_array_of(in[BIAS]),
+                                                                   .negative_slope = 1});
 }
 
 static wk_tensor *elemt_gradient(const wki_backward *b, size_t input) {
@@ -263,7 +264,7 @@ static wk_status run_backward_reduce(const wki_call *call) {
     args.sum_dy = wki_array_of(call->outputs[0]);
     args.sum_dy_xmu = wki_array_of(call->outputs[1]);
     args.grad_weight = wki_array_of(call->outputs[2]);
-    return call->backend->batch_norm_backward_reduce(&args);
+    return call->backend->batch_norm->backward_reduce(&args);
 }
 static const wki_op backward_reduce_op = {"batch_norm_backward_reduce", .plan = plan_backward_reduce,
                                           .run = run_backward_reduce};
@@ -287,7 +288,7 @@ static wk_status run_backward_elemt(const wki_call *call) {
     args.sum_dy = wki_array_of(in[BACKWARD_WEIGHT + 1]);
     args.sum_dy_xmu = wki_array_of(in[BACKWARD_WEIGHT + 2]);
     args.count = wki_array_of(wk_sum(wk_to_dtype(in[BACKWARD_COUNTS], WK_F64)));
-    return wk_error() ? wk_error() : call->backend->batch_norm_backward_elemt(&args);
+    return wk_error() ? wk_error() : call->backend->batch_norm->backward_elemt(&args);
 }
 static const wki_op backward_elemt_op = {"batch_norm_backward_elemt", .optional = WKI_IN(BACKWARD_WEIGHT),
                                          .plan = plan_backward_elemt, .run = run_backward_elemt};

@@ -1,6 +1,7 @@
 /* Cross-entropy, fused with its log-softmax. */
 #include <inttypes.h>
 
+#include "core/backend/loss.h"
 #include "core/ops/op.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_cross_entropy_options, label_smoothing);
@@ -93,14 +94,14 @@ static wk_status prepare(kernel_call *k, const wk_cross_entropy_options *o, wk_t
 static wk_status run_cross_entropy(const wki_call *call) {
     kernel_call k;
     prepare(&k, call->attributes, call->inputs.v, call->outputs[LOSS], call->outputs[SAVED], NULL);
-    return wk_error() ? wk_error() : call->backend->cross_entropy(&k.args);
+    return wk_error() ? wk_error() : call->backend->loss->cross_entropy(&k.args);
 }
 
 static wk_tensor *cross_entropy_gradient(const wki_backward *b, size_t input) {
     kernel_call k;
     wk_tensor *result = wk_empty(*wki_input_shape(b, input), b->grad->dtype, wk_device_of(b->grad));
     if (prepare(&k, b->attributes, b->in, b->grad, b->out[SAVED], result) ||
-        b->grad->storage->backend->cross_entropy_backward(&k.args)) {
+        b->grad->storage->backend->loss->cross_entropy_backward(&k.args)) {
         return NULL;
     }
     return result;

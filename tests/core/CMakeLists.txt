@@ -1,4 +1,5 @@
-wick_add_suite(core runtime.c tensors.c views.c autograd.c functions.c recompute.c semantics.c)
+wick_sources(sources *.c)
+wick_add_suite(core ${sources})
 wick_add_suite(state state/copy.c state/list.c)
 
 enable_language(CXX)

@@ -1,1 +1,2 @@
-wick_add_suite(nn module.c layers.c batch_norm.c)
+wick_sources(sources *.c)
+wick_add_suite(nn ${sources})

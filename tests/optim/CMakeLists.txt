@@ -1,1 +1,2 @@
-wick_add_suite(optim optimizer.c state.c clip.c schedule.c ema.c)
+wick_sources(sources *.c)
+wick_add_suite(optim ${sources})

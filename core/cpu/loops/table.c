@@ -3,15 +3,13 @@
 #include "core/cpu/loops/gemv.h"
 #include "core/cpu/loops/reductions.h"
 #if WKI_COMPUTE_IS_REAL
-#include "core/cpu/loops/channels.h"
 #include "core/cpu/loops/softmax.h"
-#include "core/cpu/loops/updates.h"
 #endif
 
 #define MAP_ENTRY(NAME, function, inputs) .map[WKI_FORMULA_##NAME] = map_##function,
 
 /* clang-format off */
-const wki_loops WKI_LOOPS = {
+const wki_loops WKI_TABLE_NAME(wki_loops, WKI_VARIANT) = {
     .dtype = _Generic((wki_value)0, float: WK_F32, double: WK_F64, int64_t: WK_I64),
     .size = sizeof(wki_value),
     .load = load,
@@ -27,14 +25,10 @@ const wki_loops WKI_LOOPS = {
 #if WKI_COMPUTE_IS_REAL
     WKI_REAL_FORMULAS(MAP_ENTRY)
     .power_sum = power_sum,
-    .channel_sums = channel_sums,
-    .channel_map = channel_map,
     .softmax_terms = softmax_terms,
     .scaled_softmax = scaled_softmax,
     .softmax = softmax,
     .softmax_backward = softmax_backward,
-    .adam = adam,
-    .sgd = sgd,
 #endif
 };
 /* clang-format on */

@@ -1,4 +1,5 @@
 /* Batch norm's four kernels, against their formulas in long double. */
+#include "core/backend/batch_norm.h"
 #include "tests/core/cpu/arrays.h"
 
 static const double eps = 1e-5;
@@ -47,7 +48,7 @@ static void check_stats(const wki_backend *cpu, wki_batch_norm_args *args, doubl
         set(&running_mean, c, get(&running_mean, c) * (1 - momentum) + momentum * get(&mean, c));
         set(&running_var, c, get(&running_var, c) * (1 - momentum) + momentum * unbiased);
     }
-    assert_runs(cpu->batch_norm_stats(args));
+    assert_runs(cpu->batch_norm->stats(args));
     assert_array(&args->mean, &mean, 1e-14);
     assert_array(&args->invstd, &invstd, args->x.dtype == WK_F64 ? 1e-14 : 1e-11);
     assert_array(&args->running_mean, &running_mean, tolerance_of(args->running_mean.dtype));
@@ -66,7 +67,7 @@ static void check_backward(const wki_backend *cpu, wki_batch_norm_args args, dou
     for (int64_t c = 0; c < x->sizes[1]; c++) {
         set(&grad_weight, c, get(&sum_dy_xmu, c) * get(&args.invstd, c));
     }
-    assert_runs(cpu->batch_norm_backward_reduce(&args));
+    assert_runs(cpu->batch_norm->backward_reduce(&args));
     assert_array(&args.sum_dy, &sum_dy, 1e-12);
     assert_array(&args.sum_dy_xmu, &sum_dy_xmu, 1e-12);
     assert_array(&args.grad_weight, &grad_weight, 1e-12);
@@ -82,7 +83,7 @@ static void check_backward(const wki_backend *cpu, wki_batch_norm_args args, dou
         double pull = get(&sum_dy, c) + (get(x, i) - get(&args.mean, c)) * invstd * invstd * get(&sum_dy_xmu, c);
         set(&expected, i, (get(&args.grad, i) - pull / count) * invstd * value_or(&args.weight, c, 1));
     }
-    assert_runs(cpu->batch_norm_backward_elemt(&args));
+    assert_runs(cpu->batch_norm->backward_elemt(&args));
     assert_array(&args.out, &expected, tolerance_of(x->dtype));
 }
 
@@ -94,10 +95,10 @@ static void check_forward(const wki_backend *cpu, wki_batch_norm_args args) {
         double y = normalised * value_or(&args.weight, c, 1) + value_or(&args.bias, c, 0);
         set(&expected, i, y > 0 ? y : y * args.negative_slope);
     }
-    assert_runs(cpu->batch_norm_elemt(&args));
+    assert_runs(cpu->batch_norm->elemt(&args));
     assert_array(&args.out, &expected, tolerance_of(args.x.dtype));
     args.out = args.x;
-    assert_runs(cpu->batch_norm_elemt(&args));
+    assert_runs(cpu->batch_norm->elemt(&args));
     assert_array(&args.x, &expected, tolerance_of(args.x.dtype));
 }
 
@@ -156,7 +157,7 @@ KERNEL_TEST(a_mean_far_larger_than_the_spread_costs_no_accuracy) {
         set(&x, i, 1e12 + (double)(i % 4));
     }
     wki_batch_norm_args args = {.x = x, .mean = channel_result(&x), .invstd = channel_result(&x)};
-    assert_runs(cpu->batch_norm_stats(&args));
+    assert_runs(cpu->batch_norm->stats(&args));
     assert_array_values(&args.mean, 0, 1e12 + 1.5);
     assert_array_values(&args.invstd, 1e-15, 1 / sqrt(1.25));
 }
@@ -183,10 +184,10 @@ KERNEL_TEST(an_empty_batch_leaves_the_running_statistics_alone) {
         .momentum = momentum,
         .eps = 0.25,
     };
-    assert_runs(cpu->batch_norm_stats(&args));
-    assert_runs(cpu->batch_norm_elemt(&args));
-    assert_runs(cpu->batch_norm_backward_reduce(&args));
-    assert_runs(cpu->batch_norm_backward_elemt(&args));
+    assert_runs(cpu->batch_norm->stats(&args));
+    assert_runs(cpu->batch_norm->elemt(&args));
+    assert_runs(cpu->batch_norm->backward_reduce(&args));
+    assert_runs(cpu->batch_norm->backward_elemt(&args));
     assert_array_values(&args.mean, 0, 0, 0);
     assert_array_values(&args.invstd, 0, 2, 2);
     assert_array_values(&args.running_mean, 0, 1, 2);

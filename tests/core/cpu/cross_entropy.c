@@ -1,4 +1,5 @@
 /* Cross-entropy and its gradient. */
+#include "core/backend/loss.h"
 #include "tests/core/cpu/arrays.h"
 
 enum { IGNORED = 200 };
@@ -59,10 +60,10 @@ static void check_loss(const wki_backend *cpu, wki_cross_entropy_args args) {
             set(&loss, at, get(&loss, at) + reference_row(&args, row, get(&upstream, at) / divisor, &grad) / divisor);
         }
     }
-    assert_runs(cpu->cross_entropy(&args));
+    assert_runs(cpu->loss->cross_entropy(&args));
     assert_array(&args.loss, &loss, tolerance_of(args.logits.dtype));
     args.loss = upstream;
-    assert_runs(cpu->cross_entropy_backward(&args));
+    assert_runs(cpu->loss->cross_entropy_backward(&args));
     assert_array(&args.grad_logits, &grad, tolerance_of(args.logits.dtype));
 }
 
@@ -98,34 +99,34 @@ static wki_cross_entropy_args two_rows(test_values logits, double first_target, 
 
 KERNEL_TEST(masked_classes_huge_logits_and_ignored_rows_stay_finite) {
     wki_cross_entropy_args args = two_rows(VALUES(1e30, -INFINITY, 1e30, NAN, INFINITY, 0), 0, IGNORED);
-    assert_runs(cpu->cross_entropy(&args));
+    assert_runs(cpu->loss->cross_entropy(&args));
     assert_array_values(&args.loss, 1e-7, M_LN2);
     set(&args.loss, 0, 1);
-    assert_runs(cpu->cross_entropy_backward(&args));
+    assert_runs(cpu->loss->cross_entropy_backward(&args));
     assert_array_values(&args.grad_logits, 1e-7, -0.5, 0, 0.5, 0, 0, 0);
 }
 
 KERNEL_TEST(a_mean_over_no_targets_is_nan_with_a_zero_gradient) {
     wki_cross_entropy_args args = two_rows(VALUES(1, 2, 3, 4, 5, 6), IGNORED, IGNORED);
-    assert_runs(cpu->cross_entropy(&args));
+    assert_runs(cpu->loss->cross_entropy(&args));
     assert_array_values(&args.loss, 0, NAN);
     set(&args.loss, 0, 1);
-    assert_runs(cpu->cross_entropy_backward(&args));
+    assert_runs(cpu->loss->cross_entropy_backward(&args));
     assert_array_values(&args.grad_logits, 0, 0, 0, 0, 0, 0, 0);
 
     args = arguments(zeros(WK_INTS(0, 3, 1)), new_array(WK_INTS(0, 1), WK_I64, ROW_MAJOR), WK_REDUCTION_SUM);
-    assert_runs(cpu->cross_entropy(&args));
+    assert_runs(cpu->loss->cross_entropy(&args));
     assert_array_values(&args.loss, 0, 0);
-    assert_runs(cpu->cross_entropy_backward(&args));
+    assert_runs(cpu->loss->cross_entropy_backward(&args));
 }
 
 KERNEL_TEST(a_target_out_of_range_is_reported_before_anything_is_written) {
     wki_cross_entropy_args args = two_rows(VALUES(1, 2, 3, 4, 5, 6), 0, 3);
     set(&args.loss, 0, 7);
-    ck_assert_int_eq(cpu->cross_entropy(&args), WK_ERROR_INDEX);
+    ck_assert_int_eq(cpu->loss->cross_entropy(&args), WK_ERROR_INDEX);
     assert_error(WK_ERROR_INDEX, "target 3", "position 1", "3 classes");
     assert_array_values(&args.loss, 0, 7);
     set(&args.target, 0, -1);
-    ck_assert_int_eq(cpu->cross_entropy(&args), WK_ERROR_INDEX);
+    ck_assert_int_eq(cpu->loss->cross_entropy(&args), WK_ERROR_INDEX);
     assert_error(WK_ERROR_INDEX, "target -1", "position 0");
 }

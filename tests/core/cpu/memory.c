@@ -1,4 +1,6 @@
 /* The kernels' scratch memory: it comes from the cache, and running out of it is an error that writes nothing. */
+#include "core/backend/batch_norm.h"
+#include "core/backend/loss.h"
 #include "tests/core/cpu/arrays.h"
 
 typedef struct {
@@ -53,17 +55,17 @@ static wk_status run_kernel(const call *c) {
     case 3:
         return c->cpu->matmul(&(wki_matmul_args){c->out, c->x, c->x, c->x, 1, 1});
     case 4:
-        return c->cpu->batch_norm_stats(&norm);
+        return c->cpu->batch_norm->stats(&norm);
     case 5:
-        return c->cpu->batch_norm_elemt(&norm);
+        return c->cpu->batch_norm->elemt(&norm);
     case 6:
-        return c->cpu->batch_norm_backward_reduce(&norm);
+        return c->cpu->batch_norm->backward_reduce(&norm);
     case 7:
-        return c->cpu->batch_norm_backward_elemt(&norm);
+        return c->cpu->batch_norm->backward_elemt(&norm);
     case 8:
-        return c->cpu->cross_entropy(&c->loss);
+        return c->cpu->loss->cross_entropy(&c->loss);
     default:
-        return c->cpu->cross_entropy_backward(&c->loss);
+        return c->cpu->loss->cross_entropy_backward(&c->loss);
     }
 }
 

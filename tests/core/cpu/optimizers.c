@@ -1,4 +1,5 @@
 /* The optimizers' kernels, against PyTorch's documented rules. */
+#include "core/backend/optimizer.h"
 #include "tests/core/cpu/arrays.h"
 
 enum { JOBS = 12 };
@@ -55,7 +56,7 @@ static void check_step(const wki_backend *cpu, const wki_adam_args *adam, const 
             set(&after->state[1], i, e.state[1]);
         }
     }
-    assert_runs(adam ? cpu->adam(adam, jobs, JOBS) : cpu->sgd(sgd, jobs, JOBS));
+    assert_runs(adam ? cpu->optimizer->adam(adam, jobs, JOBS) : cpu->optimizer->sgd(sgd, jobs, JOBS));
     for (int j = 0; j < JOBS; j++) {
         double tolerance = tolerance_of(jobs[j].parameter.dtype);
         assert_array(&jobs[j].parameter, &expected[j].parameter, tolerance);
@@ -70,7 +71,7 @@ KERNEL_TEST(adam_and_adamw_follow_their_rules) {
     check_step(cpu, &(wki_adam_args){0.1, 0.9, 0.999, 1e-8, 0, false}, NULL);
     check_step(cpu, &(wki_adam_args){0.1, 0.3, 0.9, 0.01, 0.2, false}, NULL);
     check_step(cpu, &(wki_adam_args){0.1, 0, 0.99, 0.01, 0.2, true}, NULL);
-    assert_runs(cpu->adam(&(wki_adam_args){0.1, 0.9, 0.999, 1e-8, 0, false}, NULL, 0));
+    assert_runs(cpu->optimizer->adam(&(wki_adam_args){0.1, 0.9, 0.999, 1e-8, 0, false}, NULL, 0));
 }
 
 KERNEL_TEST(sgd_follows_its_rule_with_and_without_momentum) {

@@ -6,6 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/backend/batch_norm.h"
+#include "core/backend/loss.h"
+#include "core/backend/optimizer.h"
 #include "core/cpu/parallel.h"
 #include "tests/core/cpu/arrays.h"
 
@@ -61,8 +64,8 @@ static void run_elementwise(const inputs *in, results *r) {
     wki_step_job job = {out, in->x, {take_like(r, &in->x), take_like(r, &in->x)}, &(int64_t){0}};
     cpu->random(&job.state[0], &(wki_random_args){WKI_RANDOM_NORMAL, {1, 2}, .b = 1});
     cpu->random(&job.state[1], &(wki_random_args){WKI_RANDOM_UNIFORM, {1, 3}, .b = 1});
-    cpu->adam(&(wki_adam_args){0.1, 0.9, 0.99, 1e-8, 0.1, true}, &job, 1);
-    cpu->sgd(&(wki_sgd_args){0.1, 0.9, 0, 0.1, true}, &job, 1);
+    cpu->optimizer->adam(&(wki_adam_args){0.1, 0.9, 0.99, 1e-8, 0.1, true}, &job, 1);
+    cpu->optimizer->sgd(&(wki_sgd_args){0.1, 0.9, 0, 0.1, true}, &job, 1);
     out = take_like(r, &in->x);
     cpu->gather(&out, &in->y, &in->classes, 1);
 }
@@ -90,8 +93,8 @@ static void run_lines(const inputs *in, results *r) {
         .grad_logits = take(r, WK_INTS(ROWS, COLUMNS, 1), WK_F64),
         .saved = take(r, WK_INTS(2 * ROWS + 1), WK_F64),
     };
-    in->cpu->cross_entropy(&loss);
-    in->cpu->cross_entropy_backward(&loss);
+    in->cpu->loss->cross_entropy(&loss);
+    in->cpu->loss->cross_entropy_backward(&loss);
 }
 
 static void run_products(const inputs *in, results *r) {
@@ -115,11 +118,11 @@ static void run_batch_norms(const inputs *in, results *r) {
         for (size_t j = 0; j < COUNT_OF(filled); j++) {
             *filled[j] = take(r, WK_INTS(x.sizes[1]), WK_F64);
         }
-        in->cpu->batch_norm_stats(&args);
-        in->cpu->batch_norm_elemt(&args);
-        in->cpu->batch_norm_backward_reduce(&args);
+        in->cpu->batch_norm->stats(&args);
+        in->cpu->batch_norm->elemt(&args);
+        in->cpu->batch_norm->backward_reduce(&args);
         args.out = take_like(r, &x);
-        in->cpu->batch_norm_backward_elemt(&args);
+        in->cpu->batch_norm->backward_elemt(&args);
     }
 }
 

@@ -1,10 +1,14 @@
-"""Runs the op table's questions in PyTorch: reads them from standard input and prints the answers (see answers.h)."""
+"""Runs the op table's questions in PyTorch: reads them from standard input (see answers.h).
+
+The answers for rows/NAME.c go to NAME.txt in the folder that the one argument names.
+"""
 
 import json
 import math
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -234,18 +238,19 @@ def main() -> None:
         "dtypes": answer_dtype,
         "survives": answer_survives,
     }
-    answers: dict[str, str] = {}
+    files: dict[str, dict[str, str]] = {}
     for line in sys.stdin:
         question = json.loads(line)
         try:
             answer = kinds[question["kind"]](Trial(question))
         except REFUSALS:
             answer = REFUSES
-        key = question["key"]
+        key, answers = question["key"], files.setdefault(question["file"], {})
         answers[key] = answer if question["kind"] == "values" else answers.get(key, "") + answer
-    print(f"# PyTorch {torch.__version__.split('+')[0]}'s answers for the op table, by `scripts/parity --update`.")
-    for key in sorted(answers):
-        print(f"{key}\t{answers[key]}")
+    heading = f"# PyTorch {torch.__version__.split('+')[0]}'s answers, by `scripts/parity --update`.\n"
+    for name, answers in files.items():
+        lines = [f"{key}\t{answers[key]}\n" for key in sorted(answers)]
+        Path(sys.argv[1], name).with_suffix(".txt").write_text(heading + "".join(lines))
 
 
 if __name__ == "__main__":

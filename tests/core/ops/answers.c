@@ -1,6 +1,8 @@
 /* Questions for PyTorch, as lines of JSON, and its answers, as lines of a key, a tab and a text. */
 #include "tests/core/ops/answers.h"
 
+#include <glob.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,12 +36,11 @@ static int compare_keys(const void *a, const void *b) {
     return strcmp(((const answer *)a)->key, ((const answer *)b)->key);
 }
 
-op_answers *op_answers_read(const char *path, bool thorough) {
+static bool read_file(op_answers *answers, const char *path) {
     FILE *file = fopen(path, "r");
     if (!file) {
-        return NULL;
+        return false;
     }
-    op_answers *answers = op_answers_ask(NULL, thorough);
     char *line = NULL;
     for (size_t size = 0; getline(&line, &size, file) > 0;) {
         char *tab = strchr(line, '\t');
@@ -56,6 +57,23 @@ op_answers *op_answers_read(const char *path, bool thorough) {
     }
     free(line);
     fclose(file);
+    return true;
+}
+
+op_answers *op_answers_read(const char *folder, bool thorough) {
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/*.txt", folder);
+    op_answers *answers = op_answers_ask(NULL, thorough);
+    glob_t files;
+    bool read = glob(pattern, 0, NULL, &files) == 0;
+    for (size_t i = 0; read && i < files.gl_pathc; i++) {
+        read = read_file(answers, files.gl_pathv[i]);
+    }
+    globfree(&files);
+    if (!read) {
+        op_answers_free(answers);
+        return NULL;
+    }
     if (answers->count > 0) {
         qsort(answers->sorted, answers->count, sizeof(answer), compare_keys);
     }
@@ -102,7 +120,7 @@ static void write_question(FILE *file, const op_trial *trial, const char *key, c
     fprintf(file, "{\"key\":\"%s\",\"kind\":\"%s\",\"call\":\"%s\",\"in_place\":%d,\"random\":%d,\"written\":%d", key,
             kind, trial->row->torch, trial->form == OP_IN_PLACE, trial->row->distribution || trial->row->unset,
             written);
-    fputs(",\"operands\":[", file);
+    fprintf(file, ",\"file\":\"%s\",\"operands\":[", strrchr(trial->row->file, '/') + 1);
     for (int i = 0; i < sample->operand_count; i++) {
         fputs(i ? "," : "", file);
         write_operand(file, trial, i);

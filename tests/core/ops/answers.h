@@ -1,7 +1,7 @@
 /* What PyTorch says of a trial.
  *
  * The checks put questions. While asking, each is written out for answer.py and gets no answer. Otherwise it is looked
- * up in a file that answer.py wrote: reference.txt, or the far larger one of a thorough run by scripts/parity. */
+ * up in a folder that answer.py wrote: answers/, or the far larger one of a thorough run by scripts/parity. */
 #ifndef WICK_TESTS_CORE_OPS_ANSWERS_H
 #define WICK_TESTS_CORE_OPS_ANSWERS_H
 
@@ -9,7 +9,7 @@
 
 op_answers *op_answers_ask(FILE *questions, bool thorough);
 /* NULL, with errno set, if the file cannot be read. */
-op_answers *op_answers_read(const char *path, bool thorough);
+op_answers *op_answers_read(const char *folder, bool thorough);
 void op_answers_free(op_answers *answers);
 bool op_answers_are_thorough(const op_answers *answers);
 

@@ -1,7 +1,7 @@
 /* The op table's side of scripts/parity.
  *
- *     op_parity ask [thorough]     prints the questions for answer.py: those of reference.txt, or all
- *     op_parity check ANSWERS      runs the checks against the answers to all */
+ *     op_parity ask [thorough]     prints the questions for answer.py: those of answers/, or all
+ *     op_parity check FOLDER       runs the checks against the answers to all */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +10,7 @@
 int main(int argc, char **argv) {
     bool asking = argc > 1 && strcmp(argv[1], "ask") == 0;
     if (!asking && (argc != 3 || strcmp(argv[1], "check") != 0)) {
-        fputs("usage: op_parity ask [thorough] | op_parity check ANSWERS\n", stderr);
+        fputs("usage: op_parity ask [thorough] | op_parity check FOLDER\n", stderr);
         return EXIT_FAILURE;
     }
     op_run run = {.device = WK_CPU, .log = stderr};

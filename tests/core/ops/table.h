@@ -23,7 +23,7 @@ void op_register(op_row *row);
     __attribute__((constructor)) static void op##_register(void) { \
         op_register(&op##_row); \
     } \
-    static op_row op##_row = {.name = #op, .call = op##_call, __VA_ARGS__}
+    static op_row op##_row = {.name = #op, .file = __FILE__, .call = op##_call, __VA_ARGS__}
 #define OP_UNWRAP(...) __VA_ARGS__
 
 /* Arguments. */

@@ -7,9 +7,10 @@
 #include "tests/support/test.h"
 
 /* Every header that is not named here declares ops and nothing else, so a new one is covered from the start. */
-static const char without_ops[] = " autograd.h base.h checkpoint.h clip.h data.h ema.h error.h fit.h function.h "
-                                  "layers.h memory.h metrics.h module.h optimizer.h readers.h schedule.h scope.h "
-                                  "state.h table.h ";
+static const char without_ops[] =
+    " autograd.h base.h checkpoint.h clip.h curves.h custom_optimizer.h data.h device.h "
+    "ema.h error.h fit.h function.h init.h layers.h memory.h metrics.h module.h "
+    "optimizer.h precision.h profile.h readers.h schedule.h scope.h state.h summary.h table.h ";
 /* In these, the ops are the functions that return a tensor. */
 static const char with_some_ops[] = " random.h tensor.h ";
 

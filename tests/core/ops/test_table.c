@@ -12,7 +12,7 @@ static bool is_chosen(const op_row *row) {
 
 static void run_check(const op_check *check) {
     op_run run = {.device = WK_CPU, .log = stderr};
-    run.answers = op_answers_read(WICK_SOURCE_DIR "/tests/core/ops/reference.txt", false);
+    run.answers = op_answers_read(WICK_SOURCE_DIR "/tests/core/ops/answers", false);
     ck_assert_ptr_nonnull(run.answers);
     for (const op_row *row = op_rows(); row; row = row->next) {
         if (is_chosen(row)) {

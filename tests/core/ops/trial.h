@@ -31,7 +31,7 @@ typedef enum {
 typedef struct op_row {
     const char *functions[OP_FORM_COUNT]; /* filled in from `call`; NULL for a form that the op lacks */
     struct op_row *next;
-    const char *name;
+    const char *name, *file;
     void (*call)(op_trial *trial);
     const char *torch;
     const char *samples;

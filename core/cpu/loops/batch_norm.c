@@ -1,7 +1,5 @@
 /* Batch norm's two passes over its input: sums for each channel, and a map with terms for each channel. */
-#ifndef WICK_CORE_CPU_LOOPS_CHANNELS_H
-#define WICK_CORE_CPU_LOOPS_CHANNELS_H
-
+#include "core/cpu/batch_norm_loops.h"
 #include "core/cpu/loops/vector.h"
 
 WKI_INLINE void add_to_sums(double *sum, double *product, bool has_grad, wki_value grad, wki_value x, double center) {
@@ -99,4 +97,4 @@ static void channel_map(void *destination, const wki_channel_block *block, const
     }
 }
 
-#endif
+WKI_DEFINE_LOOPS(batch_norm) = {.channel_sums = channel_sums, .channel_map = channel_map};

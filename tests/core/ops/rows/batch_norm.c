@@ -1,4 +1,4 @@
-/* Rows for batch_norm.h and losses.h. */
+/* Rows for batch_norm.h. */
 #include "tests/core/ops/table.h"
 
 #define BATCH_NORM(slope) \
@@ -42,18 +42,3 @@ OP(batch_norm_backward_elemt, FRESH, (T(a), T(b), T(c), T(d), T(e), T(f), T(g), 
    "[4,3] [4,3] [3] pos[3] [3] [3] [3] i64[2]=4,3; [2,2,3] [2,2,3] [2] pos[2] none [2] [2] i64[1]=6;"
    "[0,2] [0,2] [2] pos[2] [2] [2] [2] i64[2]=0,3; refused: [3,2] [3,2] [2] pos[2] none [3] [2] i64[1]=3",
    .gradient = GRADIENT_REFUSED);
-
-OP(cross_entropy, FRESH,
-   (T(a), T(b), &(wk_cross_entropy_options){sizeof(wk_cross_entropy_options), INT(c), T(d), INT(e), REAL(f)}),
-   "F.cross_entropy(a, b, d, reduction=('mean', 'sum', 'none')[c], ignore_index=e, label_smoothing=f)",
-   "[4,3] below3[4] 0 none -100 0; [4,3] i64[4]=0,1,2,1 0 const.pos[3] 1 0.25; [4,3] below3[4] 1 const.pos[3] -100 0;"
-   "[3,3] i64[3]=2,-100,0 2 none -100 0.25; [3,3] u8[3]=2,1,0 0 none -100 0; [3] below3[] 0 none -100 0;"
-   "[3] below3[] 2 const.pos[3] -100 0.5; [2,3,2] below3[2,2] 0 const.pos[3] 0 0.25;"
-   "[2,3,1,2] below3[2,1,2] 2 none -100 0; [0,3] below3[0] 0 none -100 0; [0,3] below3[0] 1 none -100 0;"
-   "[2,2]=1,2,3,4 i64[2]=1,1 0 none 1 0; [2,3]=1024,1016,-inf,-1024,0,2 i64[2]=1,0 2 none -100 0;"
-   "large: [130,517] below97[130] 0 const.pos[517] 5 0.125; large: [3,11,35] below11[3,35] 2 none -100 0;"
-   "refused: [2,3] i64[2]=0,3 0 none -100 0; refused: [2,3] i64[2]=-1,0 0 none -100 0;"
-   "refused: [2,3] below3[3] 0 none -100 0; refused: [2,3] below3[2] 0 const[2] -100 0;"
-   "refused: [2,3] below3[2] 0 none -100 1.5; refused: [2,3] below3[2] 3 none -100 0; refused: [2,3] [2] 0 none -100 0;"
-   "stricter: [2,3] pos[2,3] 0 none -100 0",
-   .gradient = GRADIENT_FIRST_ORDER, .saves_more = true);

@@ -1,8 +1,6 @@
 /* The optimizers' update rules, each as one pass over a parameter and its state. */
-#ifndef WICK_CORE_CPU_LOOPS_UPDATES_H
-#define WICK_CORE_CPU_LOOPS_UPDATES_H
-
 #include "core/cpu/loops/vector.h"
+#include "core/cpu/optimizer_loops.h"
 
 /* No decay adds nothing, even to an infinite parameter. */
 WKI_INLINE wki_value with_decay(wki_value grad, wki_value parameter, wki_value decay) {
@@ -58,4 +56,4 @@ static void sgd(void *parameters, const void *grads, void *velocities, int64_t c
     }
 }
 
-#endif
+WKI_DEFINE_LOOPS(optimizer) = {.adam = adam, .sgd = sgd};
