@@ -3,6 +3,9 @@
 #define WICK_NN_MODULE_H
 
 #include <wick/layers.h>
+#include <wick/summary.h>
+
+#include "core/runtime/error.h"
 
 typedef enum { WKI_PARAMETER, WKI_BUFFER, WKI_CHILD, WKI_MEMBER_KINDS } wki_member_kind;
 
@@ -20,7 +23,8 @@ typedef struct {
 } wki_members;
 
 struct wk_module {
-    const char *type_name; /* interned */
+    const char *type_name;  /* interned */
+    const char *extra_repr; /* interned, or NULL */
     /* Where the module was last put, interned; NULL for a root. It is kept up as the tree is built, so that a forward
      * neither builds a string nor writes to the module. */
     const char *path;
@@ -50,6 +54,13 @@ const char *wki_module_join(const char *path, const char *name);
 
 /* Fails unless parameters can have that dtype. */
 wk_status wki_module_check_dtype(wk_dtype dtype);
+
+/* Values as Python prints them, for wk_module_set_extra_repr: True; 0.0 and 1e-05; (3, 3) and (3,). */
+static inline const char *wki_repr_bool(bool value) {
+    return value ? "True" : "False";
+}
+wki_text wki_repr_float(double value);
+wki_text wki_repr_tuple(const int64_t *values, int count);
 
 /* Each module's mode, in memory that the scope owns; NULL on failure. Restoring works with an error pending. */
 typedef struct wki_module_modes wki_module_modes;
