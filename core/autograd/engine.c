@@ -204,7 +204,7 @@ static void run_task(wki_pass *pass, const wki_task *task) {
         const char *name = node->site.name ? node->site.name : node->op->name;
         wki_site outer = wki_swap_site((wki_site){name, "_backward", node->site.path, node->site.caller});
         differentiate(pass, task, grads, results);
-        wki_swap_site(outer);
+        wki_restore_site(outer);
     }
     /* Only now can a result turn out to have one owner, and so be added to in place, or kept with no copy. */
     wk_scope_end(scope, NULL);
@@ -231,11 +231,13 @@ static void run_task(wki_pass *pass, const wki_task *task) {
 }
 
 wk_status wki_pass_run(wki_pass *pass) {
+    wk_dtype autocast = wk_set_autocast(WK_F32);
     for (size_t t = 0; t < pass->graph.task_count && !wk_error(); t++) {
         wki_task *task = &pass->graph.tasks[t];
         if (takes_gradient(task) && !task->is_done) {
             run_task(pass, task);
         }
     }
+    wk_set_autocast(autocast);
     return wk_error();
 }

@@ -19,6 +19,7 @@ WKI_ASSERT_NO_TAIL_PADDING(wk_function, aliases);
 typedef struct {
     wki_op op;
     wk_status (*backward)(wk_context *context, wk_tensors grads, wk_tensor **input_grads);
+    wk_dtype autocast;     /* as it was for forward */
     bool *has_no_gradient; /* for each output; it lies behind the data */
     alignas(max_align_t) unsigned char data[];
 } function_attributes;
@@ -143,7 +144,9 @@ static wk_status run_backward(const wki_backward *b) {
     }
     wk_context context = {.node = node, .backward = b};
     wki_site site = wki_suspend();
+    wk_dtype autocast = wk_set_autocast(attributes_of(node)->autocast);
     wk_status status = attributes_of(node)->backward(&context, (wk_tensors){b->grads, node->output_count}, b->results);
+    wk_set_autocast(autocast);
     wk_set_grad_enabled(b->recording);
     wki_resume(site);
     return status ? wki_fail(status, "it failed and left no message") : wk_error();
@@ -239,6 +242,7 @@ static wk_status make_node(application *a, const char *name, const void *data, s
         (wki_op){.name = name, .once_differentiable = !a->function.differentiable_backward, .is_users = true};
     attributes->has_no_gradient = (bool *)attributes->data + data_size;
     attributes->backward = a->function.backward;
+    attributes->autocast = wk_get_autocast();
     if (data) {
         memcpy(attributes->data, data, data_size);
     }

@@ -24,6 +24,7 @@ struct wki_region {
     pthread_mutex_t lock;
     wk_tensor_fn function;
     void *user;
+    wk_dtype autocast;
     wki_node *inputs; /* in no graph: it saves them, with their edges, and its attributes say which required grad */
     wki_slot *slots;
     size_t slot_count, slot_capacity;
@@ -230,7 +231,9 @@ static wk_tensor *run_function(run *r) {
     current = r;
     wki_site site = wki_suspend();
     bool was_enabled = wk_set_grad_enabled(true);
+    wk_dtype autocast = wk_set_autocast(r->region->autocast);
     wk_tensor *result = r->region->function(r->inputs, r->region->user);
+    wk_set_autocast(autocast);
     wk_set_grad_enabled(was_enabled);
     wki_resume(site);
     current = interrupted;
@@ -309,6 +312,7 @@ static wki_region *new_region(wk_tensor_fn function, wk_tensors inputs, void *us
                                .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
                                .function = function,
                                .user = user,
+                               .autocast = wk_get_autocast(),
                                .inputs = wki_node_ref(node)};
     }
     return wki_scope_own(region, release_region);

@@ -7,6 +7,7 @@
 #include "core/autograd/history.h"
 #include "core/autograd/region.h"
 #include "core/autograd/saved.h"
+#include "core/ops/autocast.h"
 #include "core/ops/checks.h"
 #include "core/runtime/site.h"
 #include "core/tensor/overlap.h"
@@ -319,6 +320,19 @@ static void run_checked(wki_call *call, bool is_outermost) {
     }
 }
 
+/* Autocast decides an op's inputs, and stays out of its parts. */
+static void run_with_autocast(wki_call *call, bool is_outermost) {
+    if (wk_get_autocast() == WK_F32) {
+        run_checked(call, is_outermost);
+        return;
+    }
+    wk_dtype autocast = wk_set_autocast(WK_F32);
+    if (wki_autocast_inputs(call) == WK_OK) {
+        run_checked(call, is_outermost);
+    }
+    wk_set_autocast(autocast);
+}
+
 static bool enter(const wki_call *call) {
     static const char *const suffixes[] = {[WKI_FRESH] = "", [WKI_IN_PLACE] = "_", [WKI_INTO] = "_out"};
     return wki_enter_variant(call->op->name, suffixes[call->variant], call->caller);
@@ -327,7 +341,7 @@ static bool enter(const wki_call *call) {
 wk_tensor *wki_run(wki_call *call) {
     bool entered = enter(call);
     wk_scope scope = wk_scope_begin();
-    run_checked(call, entered);
+    run_with_autocast(call, entered);
     wk_tensor *result = wk_error() ? NULL : call->outputs[0];
     if (call->variant == WKI_FRESH) {
         result = wk_scope_end(scope, result);
@@ -341,7 +355,7 @@ wk_tensor *wki_run(wki_call *call) {
 wk_tensors wki_run_many(wki_call *call) {
     bool entered = enter(call);
     wk_scope scope = wk_scope_begin();
-    run_checked(call, entered);
+    run_with_autocast(call, entered);
     wk_tensors results =
         wk_scope_end_many(scope, wk_error() ? WK_NO_TENSORS : (wk_tensors){call->outputs, call->output_count});
     wki_leave(entered);

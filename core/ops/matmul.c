@@ -4,6 +4,8 @@
 
 #include "core/ops/op.h"
 
+enum { EVERY_OPERAND = WKI_IN(0) | WKI_IN(1) | WKI_IN(2) };
+
 /* An operand as the kernel will see it. */
 typedef struct {
     const wk_tensor *tensor;
@@ -133,8 +135,12 @@ static wk_tensor *matmul_gradient(const wki_backward *b, size_t input) {
     wk_tensor *result = b_rank <= 2 ? wk_matmul(transposed(folded(a)), folded(grad)) : wk_matmul(transposed(a), grad);
     return b_rank == 1 ? wk_squeeze(result, -1) : result;
 }
-static const wki_op matmul_op = {"matmul", .plan = plan_matmul, .run = run_matmul, .gradient = matmul_gradient,
-                                 .saves = {WKI_IN(1), WKI_IN(0)}};
+static const wki_op matmul_op = {"matmul",
+                                 .plan = plan_matmul,
+                                 .run = run_matmul,
+                                 .gradient = matmul_gradient,
+                                 .saves = {WKI_IN(1), WKI_IN(0)},
+                                 .lowers = EVERY_OPERAND};
 
 wk_tensor *wk_matmul(wk_tensor *a, wk_tensor *b) {
     return WKI_CALL(matmul_op, WKI_NO_ATTRIBUTES, a, b);
@@ -183,8 +189,13 @@ static wk_tensor *addmm_gradient(const wki_backward *b, size_t input) {
            : input == 1 ? wk_matmul(grad, transposed(b->in[2]))
                         : wk_matmul(transposed(b->in[1]), grad);
 }
-static const wki_op addmm_op = {"addmm",          .same_as_out = WKI_IN(0),   .plan = plan_addmm,
-                                .run = run_addmm, .gradient = addmm_gradient, .saves = {0, WKI_IN(2), WKI_IN(1)}};
+static const wki_op addmm_op = {"addmm",
+                                .same_as_out = WKI_IN(0),
+                                .plan = plan_addmm,
+                                .run = run_addmm,
+                                .gradient = addmm_gradient,
+                                .saves = {0, WKI_IN(2), WKI_IN(1)},
+                                .lowers = EVERY_OPERAND};
 
 wk_tensor *wk_addmm(wk_tensor *t, wk_tensor *a, wk_tensor *b, double beta, double alpha) {
     return WKI_CALL(addmm_op, WKI_WITH(addmm_attributes, beta, alpha), t, a, b);
@@ -228,8 +239,13 @@ static wk_tensor *linear_gradient(const wki_backward *b, size_t input) {
            : input == 1 ? wk_matmul(transposed(folded(b->grad)), folded(b->in[0]))
                         : b->grad;
 }
-static const wki_op linear_op = {"linear",          .optional = WKI_IN(2),       .plan = plan_linear,
-                                 .run = run_linear, .gradient = linear_gradient, .saves = {WKI_IN(1), WKI_IN(0)}};
+static const wki_op linear_op = {"linear",
+                                 .optional = WKI_IN(2),
+                                 .plan = plan_linear,
+                                 .run = run_linear,
+                                 .gradient = linear_gradient,
+                                 .saves = {WKI_IN(1), WKI_IN(0)},
+                                 .lowers = EVERY_OPERAND};
 
 wk_tensor *wk_linear(wk_tensor *x, wk_tensor *weight, wk_tensor *bias) {
     return WKI_CALL(linear_op, WKI_NO_ATTRIBUTES, x, weight, bias);

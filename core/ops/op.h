@@ -11,6 +11,7 @@
 #include <wick/function.h>
 #include <wick/indexing.h>
 #include <wick/matmul.h>
+#include <wick/precision.h>
 #include <wick/random.h>
 #include <wick/reductions.h>
 #include <wick/views.h>
@@ -36,6 +37,8 @@ typedef struct wki_op {
     unsigned updates;     /* the inputs that the kernel also writes, such as running statistics */
     unsigned same_as_out; /* the inputs that the kernel can read while it writes the very same elements */
     unsigned statistics;  /* the outputs that are by-products with no history */
+    unsigned lowers;      /* the inputs that autocast converts from float32 to bfloat16 */
+    unsigned widens;      /* and those that it converts from bfloat16 to float32 */
 
     /* Checks the inputs and declares each output through a wki_result call. Then `run`, if any, fills them. Both run
      * inside a scope with recording off, so they may call other ops. */

@@ -10,11 +10,19 @@
 #include <backtrace.h>
 #endif
 
+#include "core/runtime/profile.h"
+
 static _Thread_local wki_site current;
 static _Thread_local int callback_depth;
 
 const wki_site *wki_current_site(void) {
     return &current;
+}
+
+static void tell_profiler(bool is_new) {
+    if (wki_may_be_profiling()) {
+        wki_profile_switch(&current, is_new);
+    }
 }
 
 bool wki_enter_variant(const char *name, const char *suffix, const void *caller) {
@@ -24,6 +32,7 @@ bool wki_enter_variant(const char *name, const char *suffix, const void *caller)
     current.name = name;
     current.suffix = suffix;
     current.caller = caller;
+    tell_profiler(true);
     return true;
 }
 
@@ -34,13 +43,20 @@ bool wki_enter(const char *name, const void *caller) {
 void wki_leave(bool entered) {
     if (entered) {
         current.name = NULL;
+        tell_profiler(false);
     }
 }
 
 wki_site wki_swap_site(wki_site site) {
     wki_site before = current;
     current = site;
+    tell_profiler(true);
     return before;
+}
+
+void wki_restore_site(wki_site site) {
+    current = site;
+    tell_profiler(false);
 }
 
 wki_site wki_suspend(void) {
@@ -50,7 +66,7 @@ wki_site wki_suspend(void) {
 
 void wki_resume(wki_site site) {
     callback_depth--;
-    current = site;
+    wki_restore_site(site);
 }
 
 int wki_callback_depth(void) {

@@ -8,8 +8,9 @@
 
 const wki_site *wki_current_site(void);
 
-/* Replaces it, and returns what it was. */
+/* Starts another in its place, and returns what it was, for the second call to put back. */
 wki_site wki_swap_site(wki_site site);
+void wki_restore_site(wki_site site);
 
 /* How many of the user's callbacks are running on this thread. */
 int wki_callback_depth(void);

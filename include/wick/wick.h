@@ -23,6 +23,8 @@
 #include <wick/metrics.h>
 #include <wick/module.h>
 #include <wick/optimizer.h>
+#include <wick/precision.h>
+#include <wick/profile.h>
 #include <wick/random.h>
 #include <wick/readers.h>
 #include <wick/reductions.h>
