@@ -222,19 +222,40 @@ wk_status wk_state_set_range(wk_state *state, const char *prefix, const char *na
     return wk_error();
 }
 
-wk_status wk_state_on_load(wk_state *state, const char *prefix, void (*loaded)(void *user), void *user) {
-    if (!loaded) {
-        return refuse("state_on_load", WK_ERROR_ARGUMENT, NULL, "the function is NULL");
+wk_status wk_state_set_optional(wk_state *state, const char *prefix, const char *name) {
+    const char *call = "state_set_optional";
+    char *full_name = accepts(call, state, name) ? wki_concat(prefix, name) : NULL;
+    wki_entry *entry = full_name ? wki_state_find(state, full_name) : NULL;
+    if (entry) {
+        entry->is_optional = true;
+    } else if (full_name) {
+        refuse(call, WK_ERROR_NOT_FOUND, full_name, "is not in the state");
     }
-    if (!accepts("state_on_load", state, "") || wki_reserve(&state->listeners, &state->listener_capacity,
-                                                            state->listener_count + 1, sizeof *state->listeners)) {
+    wki_free(full_name);
+    return wk_error();
+}
+
+static wk_status add_listener(const char *call, wk_state *state, const char *prefix, wki_load_listener listener) {
+    if (!listener.loaded && !listener.bind) {
+        return refuse(call, WK_ERROR_ARGUMENT, NULL, "the function is NULL");
+    }
+    if (!accepts(call, state, "") || wki_reserve(&state->listeners, &state->listener_capacity,
+                                                 state->listener_count + 1, sizeof *state->listeners)) {
         return wk_error();
     }
-    char *copy = wki_concat(prefix, "");
-    if (copy) {
-        state->listeners[state->listener_count++] = (wki_load_listener){copy, loaded, user};
+    listener.prefix = wki_concat(prefix, "");
+    if (listener.prefix) {
+        state->listeners[state->listener_count++] = listener;
     }
     return wk_error();
+}
+
+wk_status wk_state_on_load(wk_state *state, const char *prefix, void (*loaded)(void *user), void *user) {
+    return add_listener("state_on_load", state, prefix, (wki_load_listener){.loaded = loaded, .user = user});
+}
+
+wk_status wk_state_on_unexpected(wk_state *state, const char *prefix, wk_bind_fn bind, void *user) {
+    return add_listener("state_on_unexpected", state, prefix, (wki_load_listener){.bind = bind, .user = user});
 }
 
 size_t wk_state_size(const wk_state *state) {

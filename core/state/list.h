@@ -16,14 +16,15 @@ typedef struct {
         int64_t as_int;
         double as_double;
     } setting;
-    bool is_setting, has_range;
+    bool is_setting, has_range, is_optional;
     char *advice;
     double low, high;
 } wki_entry;
 
 typedef struct {
     char *prefix;
-    void (*loaded)(void *user);
+    void (*loaded)(void *user); /* or else */
+    wk_bind_fn bind;
     void *user;
 } wki_load_listener;
 

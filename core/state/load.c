@@ -1,6 +1,7 @@
 /* Loading a state, all or nothing: match the names, check every value, and only then write. */
 #include "core/state/load.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 #include "core/runtime/error.h"
 #include "core/tensor/access.h"
 
-WKI_ASSERT_NO_TAIL_PADDING(wk_load_options, memory_limit);
+WKI_ASSERT_NO_TAIL_PADDING(wk_load_options, transpose);
 static const wk_load_options load_defaults = WK_LOAD_DEFAULTS;
 
 wk_status wk_load_options_init(wk_load_options *options, size_t size) {
@@ -80,6 +81,48 @@ static int compare_name_to_match(const void *name, const void *match) {
     return strcmp(name, ((const wki_match *)match)->entry->name);
 }
 
+static bool is_ignored(const wk_load_options *options, const char *name) {
+    for (const char *const *pattern = options->ignore; pattern && *pattern; pattern++) {
+        if (fnmatch(*pattern, name, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static wk_status offer_unexpected(wk_state *state, const wki_source *source, const wk_load_options *options) {
+    wki_site site = wki_suspend();
+    for (size_t k = 0; k < state->listener_count; k++) {
+        wki_load_listener listener = state->listeners[k];
+        for (size_t i = 0; listener.bind && i < source->count && !wk_error(); i++) {
+            const char *name = source->entries[i]->name;
+            if (wki_starts_with(name, listener.prefix) && !wki_state_find(state, name) && !is_ignored(options, name)) {
+                listener.bind(state, listener.prefix, name + strlen(listener.prefix), listener.user);
+            }
+        }
+    }
+    wki_resume(site);
+    return wk_error();
+}
+
+/* A square matrix fits either way, so a mistyped pattern would load it wrongly in silence. */
+static wk_status transpose_matrices(const wki_load *load, const char *pattern) {
+    bool found = false;
+    for (wki_match *match = load->matches; match < load->matches + load->count; match++) {
+        wki_region *region = &match->region;
+        if (region->shape.n == 2 && fnmatch(pattern, match->entry->name, 0) == 0) {
+            found = true;
+            if (!match->is_transposed) {
+                region->shape = WK_INTS(region->shape.v[1], region->shape.v[0]);
+                region->strides = WK_INTS(region->strides.v[1], region->strides.v[0]);
+                match->is_transposed = true;
+            }
+        }
+    }
+    return found ? WK_OK
+                 : wki_fail(WK_ERROR_NOT_FOUND, "no matrix here matches '%s', which is to be transposed", pattern);
+}
+
 static wk_status select_entries(wki_load *load, const wk_state *state, const wk_load_options *options) {
     load->matches = wki_alloc_zeroed(state->count, sizeof *load->matches);
     if (!load->matches) {
@@ -87,7 +130,7 @@ static wk_status select_entries(wki_load *load, const wk_state *state, const wk_
     }
     for (size_t i = 0; i < state->count; i++) {
         wki_entry *entry = state->entries[i];
-        if (wki_starts_with(entry->name, destination_prefix(options))) {
+        if (wki_starts_with(entry->name, destination_prefix(options)) && !is_ignored(options, entry->name)) {
             wki_match *match = &load->matches[load->count++];
             *match = (wki_match){.entry = entry, .is_missing = true};
             if (entry->kind != WK_STATE_TEXT) {
@@ -96,7 +139,10 @@ static wk_status select_entries(wki_load *load, const wk_state *state, const wk_
         }
     }
     qsort(load->matches, load->count, sizeof *load->matches, compare_matches);
-    return WK_OK;
+    for (const char *const *pattern = options->transpose; pattern && *pattern; pattern++) {
+        transpose_matrices(load, *pattern);
+    }
+    return wk_error();
 }
 
 static wki_text form_text(bool is_text, wk_ints shape) {
@@ -114,9 +160,9 @@ static void pair(wki_load *load, wki_match *match, wki_stored *stored, const wk_
         match->stored = stored;
         return;
     }
-    wki_load_refuse(load, "'%s' is misshapen: %s in %s, but %s here", stored->name,
+    wki_load_refuse(load, "'%s' is misshapen: %s in %s, but %s here%s", stored->name,
                     form_text(stored->is_text, stored->shape).text, load->source->label,
-                    form_text(is_text, match->region.shape).text);
+                    form_text(is_text, match->region.shape).text, match->is_transposed ? " once transposed" : "");
     if (!match->entry->is_setting) {
         allow_skip(load, options, stored->name, WK_SKIP_MISSHAPEN);
     }
@@ -131,7 +177,7 @@ static wk_status match_names(wki_load *load, const wk_load_options *options) {
         if (match) {
             common++;
             pair(load, match, stored, options);
-        } else {
+        } else if (!is_ignored(options, stored->name)) {
             wki_load_refuse(load, "'%s' is unexpected: only %s has it", stored->name, source->label);
             allow_skip(load, options, stored->name, WK_SKIP_UNEXPECTED);
         }
@@ -140,7 +186,7 @@ static wk_status match_names(wki_load *load, const wk_load_options *options) {
         return wk_error();
     }
     for (size_t i = 0; i < load->count && !wk_error(); i++) {
-        if (load->matches[i].is_missing) {
+        if (load->matches[i].is_missing && !load->matches[i].entry->is_optional) {
             const char *name = load->matches[i].entry->name;
             wki_load_refuse(load, "'%s' is missing from %s", name, source->label);
             allow_skip(load, options, name, WK_SKIP_MISSING);
@@ -274,7 +320,7 @@ static bool wrote_behind(const wki_load *load, const char *prefix) {
 static void notify(const wki_load *load, const wk_state *state, const wk_load_options *options) {
     wki_site site = wki_suspend();
     for (size_t i = 0; i < state->listener_count; i++) {
-        if (wrote_behind(load, state->listeners[i].prefix)) {
+        if (state->listeners[i].loaded && wrote_behind(load, state->listeners[i].prefix)) {
             state->listeners[i].loaded(state->listeners[i].user);
         }
     }
@@ -288,8 +334,9 @@ static void notify(const wki_load *load, const wk_state *state, const wk_load_op
 wk_status wki_state_load(wk_state *state, wki_source *source, const wk_load_options *options) {
     wk_scope scope = wk_scope_begin();
     wki_load load = {.source = source};
-    if (!select_entries(&load, state, options) && !match_names(&load, options) && !examine_all(&load) &&
-        !raise_refusals(&load) && !protect_sources(&load) && !write_all(&load)) {
+    if (!offer_unexpected(state, source, options) && !select_entries(&load, state, options) &&
+        !match_names(&load, options) && !examine_all(&load) && !raise_refusals(&load) && !protect_sources(&load) &&
+        !write_all(&load)) {
         notify(&load, state, options);
     }
     for (size_t i = 0; i < load.count; i++) {

@@ -12,6 +12,7 @@ typedef struct {
     wki_stored *stored; /* NULL if the source has nothing that fits */
     char *text;         /* the new text */
     bool is_missing;    /* the source has no such name */
+    bool is_transposed;
 } wki_match;
 
 typedef struct {

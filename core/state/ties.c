@@ -171,7 +171,7 @@ wk_status wki_check_ties(wki_load *load) {
         }
         /* A twin has been held against all other names already. */
         const wki_match *twin = twin_of(load, i);
-        if (twin) {
+        if (twin && twin->is_transposed == match->is_transposed) {
             wk_dtype dtype = match->region.dtype;
             bool tied_in_source = twin->stored->tensor && twin->stored->tensor == match->stored->tensor;
             if (!tied_in_source && digest_of(load, twin->stored, dtype) != digest_of(load, match->stored, dtype)) {

@@ -35,6 +35,15 @@ WK_API wk_status wk_state_require_text(wk_state *state, const char *prefix, cons
  * the list: a number, or a tensor of one element. */
 WK_API wk_status wk_state_set_range(wk_state *state, const char *prefix, const char *name, double low, double high);
 
+/* Lets a load pass over an entry that is already in the list, if the source lacks it. The entry keeps its value. */
+WK_API wk_status wk_state_set_optional(wk_state *state, const char *prefix, const char *name);
+
+/* For an owner that makes state on demand: has `bind` called at the start of each load or copy, for each name behind
+ * `prefix` that only the source has. It gets the name without the prefix, and may add that entry, which stays even if
+ * the load fails. An error that it raises fails the load. */
+typedef void (*wk_bind_fn)(wk_state *state, const char *prefix, const char *name, void *user);
+WK_API wk_status wk_state_on_unexpected(wk_state *state, const char *prefix, wk_bind_fn bind, void *user);
+
 /* Has `loaded` called after each load or copy that wrote an entry behind `prefix`, once all is written, for an owner
  * that must refresh what it derives from its state. Calls come in the order of registration. */
 WK_API wk_status wk_state_on_load(wk_state *state, const char *prefix, void (*loaded)(void *user), void *user);
@@ -76,9 +85,14 @@ typedef struct wk_load_options {
     void *user;
     /* The most bytes that a file can make the loader allocate. 0 is 256 MiB plus four times the file's size. */
     size_t memory_limit;
+    /* For another program's weights. Each is NULL, or shell patterns that end in a NULL, such as "h.*.attn.bias", for
+     * the destination's names. Entries that match `ignore` are passed over on both sides, and the rest stay strict.
+     * Those that match `transpose` are matrices that the source holds transposed; a pattern that matches none is an
+     * error. */
+    const char *const *ignore, *const *transpose;
 } wk_load_options;
 #define WK_LOAD_DEFAULTS \
-    { sizeof(wk_load_options), NULL, NULL, false, NULL, NULL, 0 }
+    { sizeof(wk_load_options), NULL, NULL, false, NULL, NULL, 0, NULL, NULL }
 WK_API wk_status wk_load_options_init(wk_load_options *options, size_t size);
 
 /* Copies `source` into `self` by name, all or nothing, with no history and with versions bumped. Shapes must agree.

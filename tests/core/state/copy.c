@@ -306,3 +306,84 @@ TEST(a_copy_is_all_or_nothing_whichever_allocation_fails) {
     ck_assert_int_gt(test_fail_each_allocation(build_and_copy, tensors), 30);
     assert_values(tensors[0], 3, 4);
 }
+
+#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+TEST(patterns_transpose_and_ignore_while_the_rest_stays_strict) {
+    begin();
+    wk_tensor *wide = add_pair("h.0.fc.weight", wk_zeros(WK_INTS(2, 3), WK_F32, WK_CPU),
+                               TENSOR(WK_F32, WK_INTS(3, 2), 1, 2, 3, 4, 5, 6));
+    wk_tensor *square =
+        add_pair("h.0.proj.weight", wk_zeros(WK_INTS(2, 2), WK_F32, WK_CPU), TENSOR(WK_F64, WK_INTS(2, 2), 1, 2, 3, 4));
+    wk_tensor *bias = add_pair("h.0.fc.bias", F32(0, 0), F32(7, 8));
+    wk_tensor *head = add_pair("head", F32(9), F32(1, 2));
+    add_pair("h.0.mask", NULL, F32(1));
+    wk_load_options options = WK_LOAD_DEFAULTS;
+    options.ignore = PATTERNS("h.*.mask", "head");
+    options.transpose = PATTERNS("*.fc.*", "*.porj.weight");
+    wk_state_copy_(self, source, &options);
+    assert_error(WK_ERROR_NOT_FOUND, "*.porj.weight");
+    assert_values(bias, 0, 0);
+
+    options.transpose = PATTERNS("*.fc.*", "*.weight");
+    wk_state_copy_(self, source, &options);
+    assert_values(wide, 1, 3, 5, 2, 4, 6);
+    assert_values(square, 1, 3, 2, 4);
+    assert_values(bias, 7, 8);
+    assert_values(head, 9);
+    add_pair("h.1.fc.bias", F32(0), NULL);
+    wk_state_copy_(self, source, &options);
+    assert_error(WK_ERROR_MISMATCH, "'h.1.fc.bias' is missing");
+    end();
+}
+
+TEST_EACH(tied_names_agree_after_one_of_them_is_transposed, 2) {
+    begin();
+    wk_tensor *tied = wk_zeros(WK_INTS(2, 2), WK_F32, WK_CPU);
+    wk_tensor *values = TENSOR(WK_F32, WK_INTS(2, 2), 1, 2, 3, 4);
+    add_pair("a", tied, values);
+    add_pair("b", tied, _i ? values : TENSOR(WK_F32, WK_INTS(2, 2), 1, 3, 2, 4));
+    wk_load_options options = WK_LOAD_DEFAULTS;
+    options.transpose = PATTERNS("b");
+    wk_state_copy_(self, source, &options);
+    if (_i) {
+        assert_error(WK_ERROR_MISMATCH, "conflict");
+    } else {
+        assert_equal(tied, values);
+    }
+    end();
+}
+
+TEST(an_optional_entry_may_be_missing_but_not_misshapen) {
+    begin();
+    wk_tensor *extra = add_pair("extra", F32(5), NULL);
+    wk_tensor *weight = add_pair("weight", F32(0), F32(1));
+    wk_state_set_optional(self, "ex", "tra");
+    wk_state_copy_(self, source, NULL);
+    assert_values(wk_cat(WK_TENSORS(extra, weight), 0), 5, 1);
+    add_pair("extra", NULL, F32(1, 2));
+    wk_state_copy_(self, source, NULL);
+    assert_error(WK_ERROR_MISMATCH, "'extra' is misshapen");
+    wk_state_set_optional(self, NULL, "other");
+    assert_error(WK_ERROR_NOT_FOUND, "'other'");
+    end();
+}
+
+static void bind_counter(wk_state *state, const char *prefix, const char *name, void *counter) {
+    if (strcmp(name, "counter") == 0) {
+        wk_state_add_int(state, prefix, name, counter);
+    }
+}
+
+TEST(an_owner_can_bind_what_only_the_source_has) {
+    begin();
+    int64_t counter = 0;
+    wk_state_on_unexpected(self, "lazy/", bind_counter, &counter);
+    add_pair("lazy/counter", NULL, I64(4));
+    wk_state_copy_(self, source, NULL);
+    ck_assert_int_eq(counter, 4);
+    add_pair("lazy/other", NULL, I64(4));
+    wk_state_copy_(self, source, NULL);
+    assert_error(WK_ERROR_MISMATCH, "'lazy/other' is unexpected");
+    end();
+}
