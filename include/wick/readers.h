@@ -39,7 +39,15 @@ typedef struct wk_token_options {
 WK_API wk_status wk_token_options_init(wk_token_options *options, size_t size);
 
 /* Windows for next-token prediction: an input is `length` tokens, and its target is the same moved on by one, both
- * int64. A file without headers is taken as gzipped only if its name ends in ".gz". */
+ * int64. A file without headers is taken as gzipped only if its name ends in ".gz". One under 1 MiB is held in
+ * memory, so that thousands need not stay open. */
 WK_API wk_dataset *wk_token_dataset(const char *path, int64_t length, const wk_token_options *options);
+/* The same over several files, as if they were one: a window may span them, and any may be short or empty. */
+WK_API wk_dataset *wk_token_files_dataset(const char *const *paths, size_t count, int64_t length,
+                                          const wk_token_options *options);
+
+/* Holds out the last `fraction` of a token dataset's tokens, but at least one window, so that the two parts share none.
+ * `rest` keeps the dataset's stride. The windows of `held_out` lie end to end, so an evaluation scores a token once. */
+WK_API wk_status wk_token_split(wk_dataset *dataset, double fraction, wk_dataset **rest, wk_dataset **held_out);
 
 #endif

@@ -155,10 +155,6 @@ wki_rows *wki_array_in(wki_source *source, const wki_layout *layout) {
     return &self->base;
 }
 
-void wki_array_unfold(wki_rows *rows, int64_t width, int64_t step) {
-    set_geometry((array *)rows, WK_INTS((rows->shape.v[0] - width) / step + 1, width), WK_INTS(step, 1));
-}
-
 static wki_rows *open_array(const char *path, wki_header_fn header) {
     wki_source source = {0};
     wki_layout layout = {0};

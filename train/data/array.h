@@ -29,9 +29,6 @@ const wki_number_type *wki_numpy_type(const char *name);
  * pending. */
 wki_rows *wki_array_in(wki_source *source, const wki_layout *layout);
 
-/* Makes row i of such an array, a vector, the `width` elements from i * step on. At least one such row must fit. */
-void wki_array_unfold(wki_rows *rows, int64_t width, int64_t step);
-
 /* A file's array, or the dataset in two files, for the public calls of each format. */
 wk_tensor *wki_array_read(const char *path, wki_header_fn header);
 wk_dataset *wki_array_dataset(const char *inputs_path, const char *targets_path, wki_header_fn header);

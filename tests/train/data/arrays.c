@@ -251,12 +251,82 @@ TEST(token_ids_come_raw_or_as_npy) {
     assert_error(WK_ERROR_FORMAT, "integers", "float16");
 }
 
+TEST(token_files_read_as_one_whatever_their_number_and_sizes) {
+    enum { FILES = 1500, LENGTH = 7 }; /* more than a process may usually have open */
+    static char names[FILES][8];
+    static const char *paths[FILES];
+    static char whole[FILES * 3];
+    size_t size = 0;
+    for (size_t i = 0; i < FILES; size += i++ % 4) {
+        for (size_t k = 0; k < i % 4; k++) {
+            whole[size + k] = (char)(i * 7 + k);
+        }
+        snprintf(names[i], sizeof names[i], "%zu", i);
+        paths[i] = write_bytes(names[i], whole + size, i % 4);
+    }
+    wk_dataset *parts = wk_token_files_dataset(paths, FILES, LENGTH, NULL);
+    int64_t count = ((int64_t)size - 1) / LENGTH;
+    ck_assert_int_eq(wk_dataset_len(parts), count);
+    wk_tensor *expected = wk_from_array(whole + 1, WK_INTS(count, LENGTH), WK_U8, WK_CPU);
+    assert_equal(wk_dataset_batch(parts, 0, count).targets, expected);
+
+    wk_token_files_dataset(paths, 4, LENGTH, NULL);
+    assert_error(WK_ERROR_FORMAT, "other files have 6 tokens");
+    wk_token_files_dataset(paths, 0, LENGTH, NULL);
+    assert_error(WK_ERROR_ARGUMENT, "at least one path");
+    wk_token_files_dataset((const char *[]){"1", "absent"}, 2, LENGTH, NULL);
+    assert_error(WK_ERROR_NOT_FOUND, "absent");
+}
+
+TEST(shards_of_ids_may_differ_in_type_but_not_be_mixed_with_text) {
+    const char *paths[] = {write_npy("a.npy", "{'descr': '<u2', 'fortran_order': False, 'shape': (2,)}", "\1\1\2\0", 4),
+                           write_npy("b.npy", "{'descr': '|u1', 'fortran_order': False, 'shape': (2,)}", "\3\xFF", 2),
+                           write_text("c.txt", "abc")};
+    assert_values(wk_dataset_batch(wk_token_files_dataset(paths, 2, 3, NULL), 0, 1).targets, 2, 3, 255);
+    wk_token_files_dataset(paths, 3, 3, NULL);
+    assert_error(WK_ERROR_FORMAT, "'a.npy' is a .npy", "'c.txt' would be read as bytes");
+}
+
+TEST(a_large_token_file_stays_on_disk_and_is_watched) {
+    static char text[1 << 20];
+    text[sizeof text - 1] = 'y';
+    const char *paths[] = {write_bytes("a.txt", text, sizeof text), write_text("b.txt", "z")};
+    wk_dataset *data = wk_token_files_dataset(paths, 2, 2, NULL);
+    ck_assert_uint_lt(wk_memory_stat(WK_CPU, WK_MEMORY_LIVE_BYTES), sizeof text / 4);
+    assert_values(wk_dataset_batch(data, wk_dataset_len(data) - 1, wk_dataset_len(data)).targets, 'y', 'z');
+    write_text("a.txt", "shorter");
+    wk_dataset_batch(data, 0, 1);
+    assert_error(WK_ERROR_IO, "'a.txt' was changed");
+}
+
+TEST(held_out_tokens_are_the_last_and_no_training_window_sees_one) {
+    wk_token_options options = WK_TOKEN_DEFAULTS;
+    options.stride = 1;
+    wk_dataset *data = wk_token_dataset(write_text("a.txt", "abcdefghij"), 2, &options);
+    wk_dataset *rest = NULL;
+    wk_dataset *held_out = NULL;
+    wk_token_split(data, 0.5, &rest, &held_out);
+    assert_values(wk_dataset_batch(rest, 0, wk_dataset_len(rest)).targets, 'b', 'c', 'c', 'd', 'd', 'e');
+    assert_values(wk_dataset_batch(held_out, 0, wk_dataset_len(held_out)).inputs, 'f', 'g', 'h', 'i');
+    wk_token_split(data, 0.01, &rest, &held_out);
+    assert_values(wk_dataset_batch(held_out, 0, wk_dataset_len(held_out)).targets, 'i', 'j');
+    wk_token_split(data, 0.8, &rest, &held_out);
+    assert_error(WK_ERROR_SHAPE, "8 of 10 tokens");
+    wk_token_split(data, NAN, &rest, &held_out);
+    assert_error(WK_ERROR_ARGUMENT, "between 0 and 1");
+    wk_token_split(wk_dataset_slice(data, 0, 4), 0.5, &rest, &held_out);
+    assert_error(WK_ERROR_ARGUMENT, "Split first");
+    ck_assert(!rest && !held_out);
+}
+
 static void read_each_format(void *user) {
     (void)user;
     wk_read_idx(WICK_WITH_ZLIB ? WICK_SOURCE_DIR "/tests/fuzz/seeds/idx/uint8.gz" : "images");
     wk_dataset_batch(wk_idx_dataset("images", "images"), 0, 2);
     wk_dataset_batch(wk_npy_dataset(WICK_SOURCE_DIR "/tests/fuzz/seeds/npy/fortran-big-endian.npy", NULL), 0, 2);
-    wk_dataset_batch(wk_token_dataset("images", 4, NULL), 0, 2);
+    wk_dataset *parts[2];
+    wk_token_split(wk_token_files_dataset((const char *[]){"images", "images"}, 2, 4, NULL), 0.5, &parts[0], &parts[1]);
+    wk_dataset_batch(parts[1], 0, 2);
 }
 
 TEST(any_allocation_in_a_reader_may_fail_and_leaves_no_file_open) {
