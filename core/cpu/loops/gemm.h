@@ -9,12 +9,9 @@
 #ifndef WICK_CORE_CPU_LOOPS_GEMM_H
 #define WICK_CORE_CPU_LOOPS_GEMM_H
 
-#include "core/cpu/loops/vector.h"
+#include "core/cpu/loops/tiles.h"
 
 enum {
-    TILE_COLUMNS = TILE_VECTORS * LANES,
-    /* A panel takes up to 20 KiB of a first-level cache of 32. */
-    MAX_DEPTH = (20 << 10) / (TILE_VECTORS * sizeof(vector)),
     /* A block of a takes up to 240 KiB, half of a small second-level cache. */
     MAX_BLOCK_ROWS = (240 << 10) / (MAX_DEPTH * sizeof(wki_value)) / TILE_ROWS * TILE_ROWS,
     /* Packed panels that are kept for the next block of a take up to 1.25 MiB, a thread's share of the third level. */
@@ -31,16 +28,6 @@ WKI_INLINE wki_value *element_at(wki_matrix matrix, int64_t row, int64_t column)
 WKI_INLINE wki_matrix corner(wki_matrix matrix, int64_t row, int64_t column) {
     matrix.data = matrix.data ? element_at(matrix, row, column) : NULL;
     return matrix;
-}
-
-/* The length of the fewest equal parts that are no longer than `limit`, on a multiple of `unit`. */
-WKI_INLINE int64_t even_part(int64_t length, int64_t limit, int64_t unit) {
-    return length <= limit ? length : wki_round_up(wki_divide_up(length, wki_divide_up(length, limit)), unit);
-}
-
-/* The last two tiles share their rows evenly, since a tile of few rows has too few sums to keep the processor busy. */
-WKI_INLINE int64_t next_tile_rows(int64_t left) {
-    return left <= TILE_ROWS ? left : wki_min(TILE_ROWS, (left + 1) / 2);
 }
 
 /* out = alpha * sums + beta * addend, for one row. */
