@@ -1,5 +1,5 @@
-/* exp, log, tanh and erf in float32, inline and without branches, so that loops over them vectorise, which loops over
- * the C library's do not. Each is tested to 2 units in the last place across the range, denormals too, and treats
+/* exp, log, log1p, tanh and erf in float32, inline and without branches, so that loops over them vectorise, which loops
+ * over the C library's do not. Each is tested to 2 units in the last place across the range, denormals too, and treats
  * infinities, NaN and the sign of zero as the C library does. The coefficients are minimax fits on the ranges given. */
 #ifndef WICK_CORE_BACKEND_FLOAT_MATH_H
 #define WICK_CORE_BACKEND_FLOAT_MATH_H
@@ -21,6 +21,13 @@
 /* ln 2 in two parts. The first is so short that its product with any exponent is exact. */
 #define WKI_LN2_HIGH 0.693359375F
 #define WKI_LN2_LOW (-2.12194440e-4F)
+
+/* 1 / sqrt(2 pi), the standard normal density at 0. */
+#define WKI_NORMAL_PEAK 0.3989422804014327
+
+/* GELU's tanh form is x * sigmoid(LINEAR * x + CUBIC * x^3), because (1 + tanh(u)) / 2 = sigmoid(2 u). */
+#define WKI_GELU_LINEAR (4 * WKI_NORMAL_PEAK)
+#define WKI_GELU_CUBIC (0.044715 * WKI_GELU_LINEAR)
 
 /* The coefficients run from the highest power down. */
 WKI_INLINE float wki_polynomial(float x, const float *coefficients, int count) {
@@ -67,6 +74,14 @@ WKI_INLINE float wki_logf(float x) {
     return x < 0 ? NAN : value;
 }
 
+/* The second term puts back what rounding 1 + x lost. */
+WKI_INLINE float wki_log1pf(float x) {
+    float sum = 1 + x;
+    float lost = (x - (sum - 1)) / sum;
+    float value = wki_logf(sum) + (isnan(lost) ? 0 : lost);
+    return x == 0 ? x : value;
+}
+
 WKI_INLINE float wki_tanhf(float x) {
     /* (tanh(x) / x - 1) / x^2 in x^2, up to 0.625, where the other form stops cancelling. */
     const float fit[] = {-0.005716203F, 0.020649709F, -0.053743172F, 0.13331486F, -0.33333284F};
@@ -88,6 +103,15 @@ WKI_INLINE float wki_erff(float x) {
     float large = 1 - wki_expf(wki_polynomial(size - 1, large_fit, 7));
     large = size > 4 ? 1 : large;
     return copysignf(size < 1 ? small : large, x);
+}
+
+/* The standard normal distribution's mass beyond |x|, over exp(-x^2 / 2). Unlike 1 - erf, it keeps its digits. */
+WKI_INLINE float wki_scaled_normal_tailf(float x) {
+    /* That over t, in t, up to |x| = 15, where the exponential is 0. */
+    const float fit[] = {0.024649298F, -0.14753796F, 0.28511053F, -0.19302379F, 0.19280851F,
+                         0.03681022F,  0.10273172F,  0.09866279F, 0.09978865F};
+    float t = 1 / WKI_FMAF(fabsf(x), 0.25F, 1.0F);
+    return t * wki_polynomial(t, fit, 9);
 }
 
 #endif

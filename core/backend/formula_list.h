@@ -56,7 +56,17 @@
     X(LEAKY_RELU_BACKWARD, leaky_relu_backward, 2) /* b > 0 ? a : p * a */ \
     X(TANH_BACKWARD, tanh_backward, 2)             /* a * (1 - b * b) */ \
     X(SIGMOID_BACKWARD, sigmoid_backward, 2)       /* a * b * (1 - b) */ \
-    X(SILU_BACKWARD, silu_backward, 2)             /* a * silu'(b) */
+    X(SQUARED_ERROR, squared_error, 2)             /* (a - b)^2 */ \
+    X(HUBER, huber, 2)                             /* of a - b, with delta p */ \
+    X(SMOOTH_L1, smooth_l1, 2)                     /* of a - b, with beta p; |a - b| for p = 0 */ \
+    X(SILU_BACKWARD, silu_backward, 2)             /* a * silu'(b) */ \
+    X(GELU, gelu, 1) \
+    X(GELU_BACKWARD, gelu_backward, 2)             /* a * gelu'(b) */ \
+    X(GELU_TANH, gelu_tanh, 1) \
+    X(GELU_TANH_BACKWARD, gelu_tanh_backward, 2)   /* a * gelu_tanh'(b) */ \
+    X(SOFTPLUS, softplus, 2)                       /* p * a > b ? a : log(1 + exp(p * a)) / p */ \
+    X(SOFTPLUS_BACKWARD, softplus_backward, 3)     /* p * b > c ? a : a * sigmoid(p * b) */ \
+    X(BCE_WITH_LOGITS, bce_with_logits, 3)         /* of logit a and target b, with positives weighted by c */
 
 #define WKI_FORMULA_ENUMERATOR(NAME, function, inputs) WKI_FORMULA_##NAME,
 typedef enum {

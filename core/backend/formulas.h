@@ -92,7 +92,7 @@ WKI_FORMULA(sqrt)        { return WKI_LIBM(sqrt)(a); }
 WKI_FORMULA(rsqrt)       { return 1 / WKI_LIBM(sqrt)(a); }
 WKI_FORMULA(exp)         { return WKI_FAST(exp)(a); }
 WKI_FORMULA(log)         { return WKI_FAST(log)(a); }
-WKI_FORMULA(log1p)       { return WKI_LIBM(log1p)(a); }
+WKI_FORMULA(log1p)       { return WKI_FAST(log1p)(a); }
 WKI_FORMULA(sin)         { return WKI_LIBM(sin)(a); }
 WKI_FORMULA(cos)         { return WKI_LIBM(cos)(a); }
 WKI_FORMULA(erf)         { return WKI_FAST(erf)(a); }
@@ -125,6 +125,82 @@ WKI_FORMULA(silu) {
 WKI_FORMULA(silu_backward) {
     wki_value sigmoid = wki_formula_sigmoid(b, 0, 0, 0);
     return a * sigmoid * (1 + b * (1 - sigmoid));
+}
+
+/* exp(-x^2 / 2) */
+WKI_INLINE wki_value wki_bell(wki_value x) {
+    return WKI_FAST(exp)((wki_value)-0.5 * x * x);
+}
+
+/* The standard normal distribution's mass below x. */
+WKI_INLINE wki_value wki_normal_mass(wki_value x) {
+#if WKI_COMPUTE == WKI_COMPUTE_F32
+    wki_value tail = wki_bell(x) * wki_scaled_normal_tailf(x);
+    return x < 0 ? tail : 1 - tail;
+#else
+    return 0.5 * erfc(-M_SQRT1_2 * x);
+#endif
+}
+
+WKI_FORMULA(gelu) {
+    return a * wki_normal_mass(a);
+}
+
+WKI_FORMULA(gelu_backward) {
+    return a * WKI_MULTIPLY_ADD(b * (wki_value)WKI_NORMAL_PEAK, wki_bell(b), wki_normal_mass(b));
+}
+
+WKI_INLINE wki_value wki_gelu_logit(wki_value x) {
+    return x * WKI_MULTIPLY_ADD(x * x, (wki_value)WKI_GELU_CUBIC, (wki_value)WKI_GELU_LINEAR);
+}
+
+WKI_FORMULA(gelu_tanh) {
+    return a * wki_formula_sigmoid(wki_gelu_logit(a), 0, 0, 0);
+}
+
+/* The sigmoid's slope comes first in each product: it is 0 long before b * b overflows. */
+WKI_FORMULA(gelu_tanh_backward) {
+    wki_value decay = WKI_FAST(exp)(-WKI_LIBM(fabs)(wki_gelu_logit(b)));
+    wki_value larger = 1 / (1 + decay);
+    wki_value smaller = decay * larger;
+    wki_value slope = smaller * larger * b;
+    wki_value sum = WKI_MULTIPLY_ADD(slope, (wki_value)WKI_GELU_LINEAR, b < 0 ? smaller : larger);
+    return a * WKI_MULTIPLY_ADD(slope * b, b * (wki_value)(3 * WKI_GELU_CUBIC), sum);
+}
+
+/* log(1 + exp(x)) - max(x, 0), which cannot overflow. */
+WKI_INLINE wki_value wki_softplus_excess(wki_value x) {
+    return WKI_FAST(log1p)(WKI_FAST(exp)(-WKI_LIBM(fabs)(x)));
+}
+
+WKI_FORMULA(softplus) {
+    wki_value smooth = (wki_formula_relu(p * a, 0, 0, 0) + wki_softplus_excess(p * a)) / p;
+    return p * a > b ? a : smooth;
+}
+
+WKI_FORMULA(softplus_backward) {
+    wki_value smooth = a * wki_formula_sigmoid(p * b, 0, 0, 0);
+    return p * b > c ? a : smooth;
+}
+
+WKI_FORMULA(squared_error) {
+    return (a - b) * (a - b);
+}
+
+WKI_FORMULA(huber) {
+    wki_value size = WKI_LIBM(fabs)(a - b);
+    return size < p ? size / 2 * size : p * (size - p / 2);
+}
+
+WKI_FORMULA(smooth_l1) {
+    wki_value size = WKI_LIBM(fabs)(a - b);
+    return size < p ? size / 2 * (size / p) : size - p / 2;
+}
+
+/* c * b * softplus(-a) + (1 - b) * softplus(a): no term cancels, so a confident logit's small loss keeps its digits. */
+WKI_FORMULA(bce_with_logits) {
+    wki_value excess = wki_softplus_excess(a);
+    return c * b * (wki_formula_relu(-a, 0, 0, 0) + excess) + (1 - b) * (wki_formula_relu(a, 0, 0, 0) + excess);
 }
 
 #else

@@ -25,6 +25,18 @@ WKI_INLINE float wki_float_from_bits(uint32_t bits) {
     return x;
 }
 
+WKI_INLINE uint64_t wki_double_bits(double x) {
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+WKI_INLINE double wki_double_from_bits(uint64_t bits) {
+    double x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
 /* A bfloat16 is the upper half of a float32. */
 WKI_INLINE float wki_bfloat16_to_float(uint16_t x) {
     return wki_float_from_bits((uint32_t)x << 16);

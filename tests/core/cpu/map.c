@@ -7,6 +7,10 @@ static double real_sigmoid(double x) {
     return 1 / (1 + exp(-x));
 }
 
+static double gelu_tanh(double x) {
+    return tanh(sqrt(M_2_PI) * (x + 0.044715 * x * x * x));
+}
+
 static double either_nan(double a, double b, double otherwise) {
     return isnan(a) || isnan(b) ? NAN : otherwise;
 }
@@ -58,6 +62,17 @@ static double reference(wki_formula formula, double a, double b, double c, doubl
         [WKI_FORMULA_TANH_BACKWARD] = a * (1 - b * b),
         [WKI_FORMULA_SIGMOID_BACKWARD] = a * b * (1 - b),
         [WKI_FORMULA_SILU_BACKWARD] = a * real_sigmoid(b) * (1 + b * real_sigmoid(-b)),
+        [WKI_FORMULA_SQUARED_ERROR] = pow(a - b, 2),
+        [WKI_FORMULA_HUBER] = fabs(a - b) < p ? pow(a - b, 2) / 2 : p * fabs(a - b) - p * p / 2,
+        [WKI_FORMULA_SMOOTH_L1] = fabs(a - b) < p ? pow(a - b, 2) / 2 / p : fabs(a - b) - p / 2,
+        [WKI_FORMULA_GELU] = a * (1 + erf(a / M_SQRT2)) / 2,
+        [WKI_FORMULA_GELU_BACKWARD] = a * ((1 + erf(b / M_SQRT2)) / 2 + b * exp(-b * b / 2) / sqrt(2 * M_PI)),
+        [WKI_FORMULA_GELU_TANH] = a * (1 + gelu_tanh(a)) / 2,
+        [WKI_FORMULA_GELU_TANH_BACKWARD] = a * ((1 + gelu_tanh(b)) / 2 + b / 2 * (1 - pow(gelu_tanh(b), 2)) *
+                                                                             sqrt(M_2_PI) * (1 + 3 * 0.044715 * b * b)),
+        [WKI_FORMULA_SOFTPLUS] = p * a > b ? a : log1p(exp(p * a)) / p,
+        [WKI_FORMULA_SOFTPLUS_BACKWARD] = p * b > c ? a : a * real_sigmoid(p * b),
+        [WKI_FORMULA_BCE_WITH_LOGITS] = -c * b * log(real_sigmoid(a)) - (1 - b) * log(real_sigmoid(-a)),
     };
     return results[formula];
 }
