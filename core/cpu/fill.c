@@ -1,12 +1,10 @@
 /* Kernels whose every element is a function of its row-major position: ranges and random draws. */
-#include <float.h>
-
-#include "core/backend/distributions.h"
 #include "core/cpu/parallel.h"
+#include "core/cpu/random_loops.h"
 #include "core/cpu/stream.h"
 
 /* Roughly, an element. */
-enum { ARANGE_CYCLES = 2, RANDOM_CYCLES = 30 };
+enum { ARANGE_CYCLES = 2, REAL_CYCLES = 8, INTEGER_CYCLES = 30 };
 
 /* `first` is a multiple of WKI_BLOCK. */
 typedef void block_filler(const void *context, wki_buffer *block, int64_t first, int64_t count);
@@ -57,49 +55,14 @@ static void fill_integers(const void *context, wki_buffer *block, int64_t first,
     }
 }
 
-/* Values are clamped between two that the dtype holds exactly, so rounding cannot take them outside. */
-typedef struct {
-    wki_random_args args;
-    double lowest, highest;
-} real_draw;
-
 static void fill_reals(const void *context, wki_buffer *block, int64_t first, int64_t count) {
-    const real_draw draw = *(const real_draw *)context;
-    for (int64_t i = 0; i < count; i += 2) {
-        double *pair = &block->f64[i];
-        wki_draw_pair(&draw.args, (uint64_t)(first + i) / 2, pair);
-        for (int j = 0; j < 2; j++) {
-            pair[j] = pair[j] < draw.lowest ? draw.lowest : (pair[j] > draw.highest ? draw.highest : pair[j]);
-        }
-    }
-}
-
-/* The least value of a floating-point dtype that is not below x. */
-static double round_up_to(wk_dtype dtype, double x) {
-    if (dtype == WK_F64) {
-        return x;
-    }
-    float single = (float)x;
-    single = single < x ? nextafterf(single, INFINITY) : single;
-    if (dtype == WK_F32) {
-        return single;
-    }
-    return wki_float_from_bits((wki_float_bits(single) + (single > 0 ? 0xFFFFU : 0U)) & 0xFFFF0000U);
+    wki_random_loops_for(WK_F64)->reals(block->f64, context, first, count);
 }
 
 wk_status wki_cpu_random(const wki_array *out, const wki_random_args *args) {
     if (args->kind == WKI_RANDOM_INTEGER) {
-        return fill(out, WK_I64, RANDOM_CYCLES, fill_integers, args);
+        return fill(out, WK_I64, INTEGER_CYCLES, fill_integers, args);
     }
-    real_draw draw = {*args, -INFINITY, INFINITY};
-    if (args->kind == WKI_RANDOM_EXPONENTIAL) {
-        draw.lowest = round_up_to(out->dtype, DBL_MIN);
-    } else if (args->kind == WKI_RANDOM_UNIFORM) {
-        draw.lowest = round_up_to(out->dtype, args->a);
-        draw.highest = -round_up_to(out->dtype, -nextafter(args->b, -INFINITY));
-        if (draw.lowest > draw.highest) {
-            draw.lowest = draw.highest = args->a;
-        }
-    }
-    return fill(out, WK_F64, RANDOM_CYCLES, fill_reals, &draw);
+    wki_real_draw draw = wki_real_draw_for(args, out->dtype);
+    return fill(out, WK_F64, REAL_CYCLES, fill_reals, &draw);
 }

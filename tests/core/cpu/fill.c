@@ -1,5 +1,5 @@
 /* Ranges and random draws. */
-#include "core/backend/philox.h"
+#include "core/backend/distributions.h"
 #include "tests/core/cpu/arrays.h"
 
 /* The known answers that Random123 publishes for Philox4x32-10: zeros, ones, and the digits of pi. */
@@ -40,6 +40,31 @@ static wki_array drawn(const wki_backend *cpu, wk_ints shape, wk_dtype dtype, la
 KERNEL_TEST(a_uniform_draw_is_the_top_bits_of_philox) {
     wki_array out = drawn(cpu, WK_INTS(2), WK_F64, ROW_MAJOR, (wki_random_args){WKI_RANDOM_UNIFORM, .b = 1});
     assert_array_values(&out, 1e-15, 0xE169C58D6627Ep-52, 0x9B00DBD8BC57Ap-52);
+}
+
+/* The vector loops have a Philox, a logarithm and a sine of their own. */
+KERNEL_TEST(normal_and_exponential_draws_are_the_c_librarys_to_rounding) {
+    enum { COUNT = 20001 };
+    const wki_draw draw = {0x299F31D0A4093822, 0x0370734413198A2E};
+    wki_array normal =
+        drawn(cpu, WK_INTS(COUNT), WK_F64, ROW_MAJOR, (wki_random_args){WKI_RANDOM_NORMAL, draw, .b = 1});
+    wki_array waits =
+        drawn(cpu, WK_INTS(COUNT), WK_F64, ROW_MAJOR, (wki_random_args){WKI_RANDOM_EXPONENTIAL, draw, .a = 1});
+    wki_array expected_normal = zeros(WK_INTS(COUNT));
+    wki_array expected_waits = zeros(WK_INTS(COUNT));
+    for (int i = 0; i < COUNT; i++) {
+        wki_philox_block block = wki_philox(draw.seed, draw.offset, (uint64_t)i / 2);
+        double u[2];
+        for (size_t half = 0; half < 2; half++) {
+            u[half] = ldexp((double)(wki_philox_half(block, half) >> 12) + 0.5, -52);
+        }
+        set(&expected_normal, i, sqrt(-2 * log(u[0])) * (i % 2 ? sin : cos)(2 * M_PI * u[1]));
+        set(&expected_waits, i, -log(u[i % 2]));
+    }
+    assert_array(&normal, &expected_normal, 4e-15);
+    assert_array(&waits, &expected_waits, 1e-15);
+    ck_assert_double_eq_tol(wki_unit_log(wki_unit_interval(0)) / log(0x1p-53), 1, 1e-15);
+    ck_assert_double_eq_tol(wki_unit_log(wki_unit_interval(UINT64_MAX)) / -0x1p-53, 1, 1e-15);
 }
 
 KERNEL_TEST(an_element_depends_on_its_position_and_the_draw_alone) {
