@@ -31,6 +31,8 @@ wk_module *wk_linear_new(int64_t in_features, int64_t out_features, const wk_lin
     }
     wk_scope scope = wk_scope_begin();
     wk_module *self = wk_module_new("Linear", linear_forward, NULL, 0);
+    wk_module_set_extra_repr(self, "in_features=%" PRId64 ", out_features=%" PRId64 ", bias=%s", in_features,
+                             out_features, wki_repr_bool(o.bias));
     /* Kaiming's uniform bound, sqrt(6 / ((1 + a^2) * in)), at PyTorch's a = sqrt(5). */
     double bound = in_features > 0 ? 1 / sqrt((double)in_features) : 0;
     wk_tensor *weight = wk_empty(WK_INTS(out_features, in_features), o.dtype, o.device);

@@ -1,5 +1,6 @@
 /* Element-wise activation functions. Each has a fused backward formula, which is an op too. */
 #include "core/autograd/node.h"
+#include "core/backend/float_math.h"
 #include "core/ops/elementwise.h"
 
 /* The fused ops take the gradient and the saved tensor. Those of the piecewise linear functions are their own backward;
@@ -112,4 +113,97 @@ wk_tensor *wk_silu(wk_tensor *t) {
 }
 wk_tensor *wk_silu_(wk_tensor *self) {
     return WKI_CALL_(silu_op, WKI_NO_ATTRIBUTES, self);
+}
+
+static const wki_op gelu_backward_op = {WKI_ELEMENTWISE("gelu_backward", GELU_BACKWARD, WKI_FLOAT_ONLY)};
+
+static wk_tensor *gelu_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
+    wk_tensor *x = b->in[0];
+    if (!b->recording) {
+        return fused_gradient(&gelu_backward_op, b, x, 0);
+    }
+    wk_tensor *mass = wk_mul_scalar(wk_add_scalar(wk_erf(wk_mul_scalar(x, M_SQRT1_2)), 1), 0.5);
+    wk_tensor *bell = wk_exp(wk_mul_scalar(wk_mul(x, x), -0.5));
+    return wk_mul(b->grad, wk_addcmul(mass, x, bell, WKI_NORMAL_PEAK));
+}
+
+static const wki_op gelu_tanh_backward_op = {WKI_ELEMENTWISE("gelu_backward", GELU_TANH_BACKWARD, WKI_FLOAT_ONLY)};
+
+static wk_tensor *gelu_tanh_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
+    wk_tensor *x = b->in[0];
+    if (!b->recording) {
+        return fused_gradient(&gelu_tanh_backward_op, b, x, 0);
+    }
+    wk_tensor *cubic = wk_mul_scalar(wk_mul(x, x), WKI_GELU_CUBIC);
+    wk_tensor *s = wk_sigmoid(wk_mul(x, wk_add_scalar(cubic, WKI_GELU_LINEAR)));
+    wk_tensor *slope = wk_add_scalar(wk_mul_scalar(cubic, 3), WKI_GELU_LINEAR);
+    return wk_mul(b->grad, wk_addcmul(s, wk_mul(wk_mul(s, one_minus(s)), x), slope, 1));
+}
+
+static wk_status plan_gelu(wki_call *call) {
+    double form = ((const wki_parameter *)call->attributes)->value;
+    if (form != WK_GELU_EXACT && form != WK_GELU_TANH) {
+        return wki_fail(WK_ERROR_ARGUMENT, "the form must be WK_GELU_EXACT or WK_GELU_TANH, not %d",
+                        (int)(unsigned)form);
+    }
+    return wki_plan_elementwise(call);
+}
+
+#define GELU_BY(FORMULA) \
+    WKI_ELEMENTWISE_WITH("gelu", FORMULA, WKI_FLOAT_ONLY, plan_gelu, wki_run_elementwise), .saves = {WKI_IN(0)}
+static const wki_op gelu_ops[] = {{GELU_BY(GELU), .gradient = gelu_gradient},
+                                  {GELU_BY(GELU_TANH), .gradient = gelu_tanh_gradient}};
+
+wk_tensor *wk_gelu(wk_tensor *t, wk_gelu_form form) {
+    return WKI_CALL(gelu_ops[form == WK_GELU_TANH], WKI_WITH(wki_parameter, (unsigned)form), t);
+}
+wk_tensor *wk_gelu_(wk_tensor *self, wk_gelu_form form) {
+    return WKI_CALL_(gelu_ops[form == WK_GELU_TANH], WKI_WITH(wki_parameter, (unsigned)form), self);
+}
+wk_tensor *wk_gelu_out(wk_tensor *out, wk_tensor *t, wk_gelu_form form) {
+    return WKI_CALL_OUT(gelu_ops[form == WK_GELU_TANH], out, WKI_WITH(wki_parameter, (unsigned)form), t);
+}
+
+typedef struct {
+    double beta, threshold;
+} softplus_settings;
+
+static wk_status plan_softplus(wki_call *call) {
+    const softplus_settings *s = call->attributes;
+    if (!isfinite(s->beta) || s->beta == 0 || isnan(s->threshold)) {
+        return wki_fail(WK_ERROR_ARGUMENT, "beta must be finite and not 0, and the threshold a number, not %g and %g",
+                        s->beta, s->threshold);
+    }
+    return wki_plan_elementwise(call);
+}
+
+/* A formula has one parameter, so the threshold is its last input. */
+static wk_status run_softplus(const wki_call *call) {
+    const softplus_settings *s = call->attributes;
+    const wki_elementwise *detail = call->op->detail;
+    wki_map_job job = wki_elementwise_job(call);
+    job.in[call->inputs.n] = wki_array_of(wk_scalar(s->threshold));
+    return wk_error() ? wk_error() : call->backend->map(detail->formula, s->beta, &job, 1);
+}
+
+static const wki_op softplus_backward_op = {
+    WKI_ELEMENTWISE_WITH("softplus_backward", SOFTPLUS_BACKWARD, WKI_FLOAT_ONLY, wki_plan_elementwise, run_softplus)};
+
+static wk_tensor *softplus_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
+    const softplus_settings *s = b->attributes;
+    if (!b->recording) {
+        return WKI_CALL(softplus_backward_op, WKI_WITH(softplus_settings, s->beta, s->threshold), b->grad, b->in[0]);
+    }
+    wk_tensor *scaled = wk_mul_scalar(b->in[0], s->beta);
+    return wk_where(wk_gt(scaled, wk_scalar(s->threshold)), b->grad, wk_mul(b->grad, wk_sigmoid(scaled)));
+}
+static const wki_op softplus_op = {
+    WKI_ELEMENTWISE_WITH("softplus", SOFTPLUS, WKI_FLOAT_ONLY, plan_softplus, run_softplus), .widens = WKI_IN(0),
+    .gradient = softplus_gradient, .saves = {WKI_IN(0)}};
+
+wk_tensor *wk_softplus(wk_tensor *t, double beta, double threshold) {
+    return WKI_CALL(softplus_op, WKI_WITH(softplus_settings, beta, threshold), t);
+}
+wk_tensor *wk_softplus_out(wk_tensor *out, wk_tensor *t, double beta, double threshold) {
+    return WKI_CALL_OUT(softplus_op, out, WKI_WITH(softplus_settings, beta, threshold), t);
 }

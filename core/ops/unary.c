@@ -96,7 +96,7 @@ wk_tensor *wk_rsqrt_out(wk_tensor *out, wk_tensor *t) {
 static wk_tensor *exp_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
     return wk_mul(b->grad, b->out[0]);
 }
-static const wki_op exp_op = {WKI_ELEMENTWISE("exp", EXP, WKI_TO_FLOAT), .gradient = exp_gradient,
+static const wki_op exp_op = {WKI_ELEMENTWISE("exp", EXP, WKI_TO_FLOAT), .widens = WKI_IN(0), .gradient = exp_gradient,
                               .saves = {WKI_OUT(0)}};
 
 wk_tensor *wk_exp(wk_tensor *t) {
@@ -112,7 +112,7 @@ wk_tensor *wk_exp_out(wk_tensor *out, wk_tensor *t) {
 static wk_tensor *log_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
     return wk_div(b->grad, b->in[0]);
 }
-static const wki_op log_op = {WKI_ELEMENTWISE("log", LOG, WKI_TO_FLOAT), .gradient = log_gradient,
+static const wki_op log_op = {WKI_ELEMENTWISE("log", LOG, WKI_TO_FLOAT), .widens = WKI_IN(0), .gradient = log_gradient,
                               .saves = {WKI_IN(0)}};
 
 wk_tensor *wk_log(wk_tensor *t) {
@@ -128,8 +128,8 @@ wk_tensor *wk_log_out(wk_tensor *out, wk_tensor *t) {
 static wk_tensor *log1p_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
     return wk_div(b->grad, wk_add_scalar(b->in[0], 1));
 }
-static const wki_op log1p_op = {WKI_ELEMENTWISE("log1p", LOG1P, WKI_TO_FLOAT), .gradient = log1p_gradient,
-                                .saves = {WKI_IN(0)}};
+static const wki_op log1p_op = {WKI_ELEMENTWISE("log1p", LOG1P, WKI_TO_FLOAT), .widens = WKI_IN(0),
+                                .gradient = log1p_gradient, .saves = {WKI_IN(0)}};
 
 wk_tensor *wk_log1p(wk_tensor *t) {
     return WKI_CALL(log1p_op, WKI_NO_ATTRIBUTES, t);

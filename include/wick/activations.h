@@ -17,6 +17,17 @@ WK_API wk_tensor *wk_tanh_out(wk_tensor *out, wk_tensor *t);
 WK_API wk_tensor *wk_silu(wk_tensor *t);
 WK_API wk_tensor *wk_silu_(wk_tensor *self);
 
+/* x times the standard normal distribution's mass below x, or the approximation of that by tanh which GPT-2 uses. In
+ * float32 both keep their relative accuracy far into the negative tail. */
+typedef enum { WK_GELU_EXACT, WK_GELU_TANH } wk_gelu_form;
+WK_API wk_tensor *wk_gelu(wk_tensor *t, wk_gelu_form form);
+WK_API wk_tensor *wk_gelu_(wk_tensor *self, wk_gelu_form form);
+WK_API wk_tensor *wk_gelu_out(wk_tensor *out, wk_tensor *t, wk_gelu_form form);
+
+/* log(1 + exp(beta * x)) / beta, or x itself where beta * x is above `threshold`. PyTorch's defaults are 1 and 20. */
+WK_API wk_tensor *wk_softplus(wk_tensor *t, double beta, double threshold);
+WK_API wk_tensor *wk_softplus_out(wk_tensor *out, wk_tensor *t, double beta, double threshold);
+
 /* Along `dim`, for floating-point tensors. */
 WK_API wk_tensor *wk_softmax(wk_tensor *t, int dim);
 WK_API wk_tensor *wk_softmax_out(wk_tensor *out, wk_tensor *t, int dim);

@@ -1,4 +1,6 @@
 /* Sequential, Linear and the layers that hold no tensors. */
+#include <wick/layers/activations.h>
+
 #include "tests/support/test.h"
 
 static size_t peak_of_chain(int depth) {
@@ -113,5 +115,20 @@ TEST(the_other_stateless_layers_pass_their_arguments_on) {
     assert_shape(run_once(wk_flatten_new(1, -1), x), 2, 60);
     assert_shape(run_once(wk_flatten_new(0, 2), x), 24, 5);
     assert_values(run_once(wk_leaky_relu_new(NULL), F32(-1)), -0.01);
+    assert_equal(run_once(wk_gelu_new(WK_GELU_TANH), x), wk_gelu(x, WK_GELU_TANH));
+    assert_equal(run_once(wk_gelu_new(WK_GELU_EXACT), x), wk_gelu(x, WK_GELU_EXACT));
+    assert_equal(run_once(wk_softplus_new(NULL), x), wk_softplus(x, 1, 20));
+    assert_equal(run_once(wk_softplus_new(&(wk_softplus_options){sizeof(wk_softplus_options), 2, 1}), x),
+                 wk_softplus(x, 2, 1));
     ck_assert_ptr_eq(run_once(wk_identity_new(), x), x);
+}
+
+TEST(activation_layers_refuse_bad_settings) {
+    ck_assert_ptr_null(wk_gelu_new((wk_gelu_form)2));
+    assert_error(WK_ERROR_ARGUMENT, "gelu_new", "WK_GELU_TANH");
+    wk_softplus_options options;
+    wk_softplus_options_init(&options, sizeof options);
+    options.beta = 0;
+    ck_assert_ptr_null(wk_softplus_new(&options));
+    assert_error(WK_ERROR_ARGUMENT, "softplus_new", "beta");
 }

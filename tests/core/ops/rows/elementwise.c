@@ -85,6 +85,13 @@ OP(leaky_relu, FRESH_IN_PLACE, (T(a), REAL(b)), "F.leaky_relu(a, b)",
 OP(sigmoid, ALL_FORMS, (T(a)), "a.sigmoid()", UNARY "; [2]=-800,800");
 OP(tanh, ALL_FORMS, (T(a)), "a.tanh()", UNARY "; [2]=-800,800");
 OP(silu, FRESH_IN_PLACE, (T(a)), "torch.ops.aten.silu(a)", UNARY "; [2]=-800,800");
+OP(gelu, ALL_FORMS, (T(a), INT(b)), "torch.ops.aten.gelu(a, approximate=('none', 'tanh')[b])",
+   "[2,3] 0; [2,3] 1; [] 0; [0,3] 1; edge[8] 0; edge[8] 1; [4]=-800,-6,6,800 0; [4]=-800,-6,6,800 1; large: [5,67] 0;"
+   "large: [130,517] 1; refused: [2] 2");
+OP(softplus, FRESH_OUT, (T(a), REAL(b), REAL(c)), "F.softplus(a, b, c)",
+   "[2,3] 1 20; [2,3] 2 0.3; [3] -0.5 20; [] 1 20; [0,3] 1 20; edge[8] 1 20; [4]=-800,20,21,800 1 20; large: [5,67] 2 "
+   "1;"
+   "stricter: [2] 0 20");
 
 #define SOFTMAX \
     "[2,3] 1; [2,3,2] -2; [2,3] 0; [] 0; [0,3] 1; [3,0] 1; [2,3]=1024,1016,-inf,-1024,-1024,-1024 1; [2]=-inf,-inf 0;" \
