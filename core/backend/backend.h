@@ -3,7 +3,11 @@
  * The ops have checked shapes and dtypes, and have resolved overlap: unless a kernel says otherwise, what it writes
  * overlaps neither itself nor what it reads. Any size, 0 included, and any strides may come. A kernel's result depends
  * on its arguments alone, never on the thread count. One that fails raises its error through wki_fail before it has
- * written anything. */
+ * written anything.
+ *
+ * On a GPU a kernel is only queued, so it cannot raise what it finds in its arrays' values. It leaves a fault instead,
+ * which `download` raises (see plugin.h), and it stays within its arrays whatever they hold. A kernel that is said to
+ * need no memory may take a little there, for its list of jobs. */
 #ifndef WICK_CORE_BACKEND_BACKEND_H
 #define WICK_CORE_BACKEND_BACKEND_H
 
@@ -120,7 +124,8 @@ typedef struct wki_backend {
 
     wk_status (*matmul)(const wki_matmul_args *args);
 
-    /* The fused kernels. Each family has a header of its name in this folder. */
+    /* The fused kernels. Each family has a header of its name in this folder, and a table of nothing but functions
+     * that return a wk_status, so that a back end can put an error in the place of one that it lacks. */
     const struct wki_attention_kernels *attention;
     const struct wki_batch_norm_kernels *batch_norm;
     const struct wki_convolution_kernels *convolution;
@@ -131,6 +136,9 @@ typedef struct wki_backend {
     const struct wki_optimizer_kernels *optimizer;
     const struct wki_pooling_kernels *pooling;
 } wki_backend;
+
+#define WKI_EACH_FAMILY(X) \
+    X(attention) X(batch_norm) X(convolution) X(dropout) X(embedding) X(loss) X(normalization) X(optimizer) X(pooling)
 
 /* The table for a device, or NULL with an error raised. */
 const wki_backend *wki_backend_for(wk_device device);

@@ -146,7 +146,9 @@ static double cycles_of(wki_formula formula) {
     case WKI_FORMULA_COS:
         return 20;
     default:
-        return formula >= WKI_FORMULA_DIV && formula <= WKI_FORMULA_SILU ? 2 : 0.5;
+        return (formula >= WKI_FORMULA_DIV && formula <= WKI_FORMULA_SILU) || formula >= WKI_FORMULA_SILU_BACKWARD
+                   ? 2
+                   : 0.5;
     }
 }
 

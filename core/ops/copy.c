@@ -1,5 +1,8 @@
 /* Copies, conversions and fills. */
+#include <wick/device.h>
+
 #include "core/ops/elementwise.h"
+#include "core/runtime/site.h"
 
 typedef struct {
     wk_dtype dtype;
@@ -48,7 +51,16 @@ static wk_tensor *copy_gradient(const wki_backward *b, size_t input) {
 const wki_op wki_copy_op = {WKI_ELEMENTWISE("copy", COPY, WKI_ASSIGN), .gradient = copy_gradient};
 
 wk_tensor *wk_copy_(wk_tensor *self, wk_tensor *source) {
-    return WKI_CALL_(wki_copy_op, WKI_NO_ATTRIBUTES, self, source);
+    if (!self || !source || source->is_number || wk_device_equal(self->storage->device, source->storage->device)) {
+        return WKI_CALL_(wki_copy_op, WKI_NO_ATTRIBUTES, self, source);
+    }
+    bool entered = wki_enter_variant("copy", "_", WKI_CALLER);
+    wk_scope scope = wk_scope_begin();
+    wk_tensor *moved = wk_to_device(source, self->storage->device);
+    self = WKI_CALL_(wki_copy_op, WKI_NO_ATTRIBUTES, self, moved);
+    wk_scope_end(scope, NULL);
+    wki_leave(entered);
+    return self;
 }
 
 static wk_status plan_fill(wki_call *call) {

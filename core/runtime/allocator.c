@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/backend/backend.h"
-#include "core/runtime/error.h"
+#include "core/backend/plugin.h"
+#include "core/backend/size_classes.h"
 #include "core/runtime/settings.h"
 
 #if defined(__has_feature)
@@ -18,15 +18,11 @@
 #endif
 
 enum {
-    SMALL_LIMIT = 1024, /* up to here, a class for each multiple of the alignment */
-    STEPS_LOG2 = 3,     /* above it, eight classes to a doubling: at most an eighth is wasted */
-    CLASS_COUNT = 16 + (64 << STEPS_LOG2),
     UNCACHED = -1,
     /* Sizes that keep changing would fill every class. The cache is emptied once it outgrows this floor and twice the
      * most that was ever live, which the mix of sizes in a repeating step stays below. */
     CACHE_FLOOR = 64 << 20
 };
-static const size_t largest_block = SIZE_MAX / 4;
 
 typedef struct {
     wk_allocate_fn allocate;
@@ -59,7 +55,7 @@ static struct {
     source origin;
     wki_switch no_caching;
     size_t live, peak, highest, cached, limit, system_allocations;
-    header *free_lists[CLASS_COUNT];
+    header *free_lists[WKI_CLASS_COUNT];
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
           .origin = {system_allocate, system_release, NULL},
 #ifdef UNDER_ASAN
@@ -71,20 +67,8 @@ static bool is_caching(void) {
     return !wki_switch_get(&pool.no_caching, "WICK_NO_CACHING");
 }
 
-/* Rounds *bytes up to its class's size. */
-static int size_class_of(size_t *bytes) {
-    size_t last = *bytes ? *bytes - 1 : 0;
-    if (last < SMALL_LIMIT) {
-        *bytes = (last / WKI_ALIGNMENT + 1) * WKI_ALIGNMENT;
-        return (int)(last / WKI_ALIGNMENT);
-    }
-    int shift = 63 - __builtin_clzll(last) - STEPS_LOG2;
-    *bytes = ((last >> shift) + 1) << shift;
-    return SMALL_LIMIT / WKI_ALIGNMENT + (shift << STEPS_LOG2) + (int)((last >> shift) - (1U << STEPS_LOG2));
-}
-
 static void empty_cache(void) {
-    for (int c = 0; c < CLASS_COUNT && pool.cached; c++) {
+    for (int c = 0; c < WKI_CLASS_COUNT && pool.cached; c++) {
         while (pool.free_lists[c]) {
             header *block = pool.free_lists[c];
             pool.free_lists[c] = block->next;
@@ -112,13 +96,13 @@ static header *take_from_source(size_t bytes, int size_class) {
 }
 
 void *wki_alloc(size_t bytes) {
-    if (bytes > largest_block) {
+    if (bytes > WKI_LARGEST_BLOCK) {
         wki_fail(WK_ERROR_MEMORY, "out of memory: the size asked for is larger than any address space");
         return NULL;
     }
     pthread_mutex_lock(&pool.lock);
     size_t rounded = bytes;
-    int size_class = is_caching() ? size_class_of(&rounded) : UNCACHED;
+    int size_class = is_caching() ? wki_size_class_of(&rounded) : UNCACHED;
     size_t live = pool.live;
     size_t limit = pool.limit;
     bool over_limit = limit && live + rounded > limit;
@@ -202,11 +186,12 @@ wk_status wki_reserve(void *array_address, size_t *capacity, size_t needed, size
     return WK_OK;
 }
 
-/* Locks the pool, which is the only one, unless the device is not the CPU. */
-static bool lock_pool_of(wk_device device, const char *name) {
+/* Locks the pool and returns true for the CPU. For any other device it sets *gpu, to NULL with an error raised if there
+ * is no such device. */
+static bool lock_pool_of(wk_device device, const char *name, const wki_plugin **gpu) {
     if (device.type != WK_DEVICE_CPU || device.index != 0) {
         bool entered = wki_enter(name, NULL);
-        wki_backend_for(device);
+        *gpu = wki_backend_for(device) ? wki_plugin_in_use() : NULL;
         wki_leave(entered);
         return false;
     }
@@ -219,8 +204,9 @@ size_t wk_memory_stat(wk_device device, wk_memory_counter counter) {
         wk_error_set(WK_ERROR_ARGUMENT, "memory_stat(): there is no counter %d", (int)counter);
         return 0;
     }
-    if (!lock_pool_of(device, "memory_stat")) {
-        return 0;
+    const wki_plugin *gpu;
+    if (!lock_pool_of(device, "memory_stat", &gpu)) {
+        return gpu ? gpu->memory_stat(device.index, counter) : 0;
     }
     const size_t counters[] = {[WK_MEMORY_LIVE_BYTES] = pool.live,
                                [WK_MEMORY_PEAK_BYTES] = pool.peak,
@@ -231,25 +217,35 @@ size_t wk_memory_stat(wk_device device, wk_memory_counter counter) {
 }
 
 void wk_memory_reset_peak(wk_device device) {
-    if (lock_pool_of(device, "memory_reset_peak")) {
+    const wki_plugin *gpu;
+    if (lock_pool_of(device, "memory_reset_peak", &gpu)) {
         pool.peak = pool.live;
         pthread_mutex_unlock(&pool.lock);
+    } else if (gpu) {
+        gpu->reset_peak(device.index);
     }
 }
 
 void wk_memory_empty_cache(wk_device device) {
-    if (lock_pool_of(device, "memory_empty_cache")) {
+    const wki_plugin *gpu;
+    if (lock_pool_of(device, "memory_empty_cache", &gpu)) {
         empty_cache();
         pthread_mutex_unlock(&pool.lock);
+    } else if (gpu) {
+        gpu->empty_cache(device.index);
     }
 }
 
 wk_status wk_memory_set_limit(wk_device device, size_t bytes) {
-    if (!lock_pool_of(device, "memory_set_limit")) {
+    const wki_plugin *gpu;
+    if (lock_pool_of(device, "memory_set_limit", &gpu)) {
+        pool.limit = bytes;
+        pthread_mutex_unlock(&pool.lock);
+    } else if (gpu) {
+        gpu->set_limit(device.index, bytes);
+    } else {
         return wk_error();
     }
-    pool.limit = bytes;
-    pthread_mutex_unlock(&pool.lock);
     return WK_OK;
 }
 

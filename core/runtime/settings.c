@@ -9,7 +9,7 @@
 
 #include <wick/memory.h>
 
-#include "core/runtime/error.h"
+#include "core/backend/plugin.h"
 
 #define TEXT(x) #x
 #define VERSION_TEXT(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
@@ -47,4 +47,7 @@ int wk_get_num_threads(void) {
 
 void wk_shutdown(void) {
     wk_memory_empty_cache(WK_CPU);
+    for (int i = 0; wki_plugin_in_use() && i < wki_plugin_device_count(); i++) {
+        wk_memory_empty_cache(WK_CUDA(i));
+    }
 }

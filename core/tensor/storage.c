@@ -2,6 +2,7 @@
 #include "core/tensor/storage.h"
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/profile.h"
 #include "core/runtime/site.h"
 #include "core/tensor/tensor.h"
 
@@ -24,6 +25,20 @@ wki_storage *wki_storage_new(size_t bytes, wk_device device, void *external) {
         wki_free(storage);
         return NULL;
     }
+    if (!external) {
+        wki_profile_note_storage(device, bytes);
+    }
+    return storage;
+}
+
+wki_storage *wki_storage_adopt(size_t bytes, wk_device device, void *data) {
+    wki_storage *storage = wki_storage_new(bytes, device, data);
+    if (!storage) {
+        wki_backend_for(device)->release(device.index, data);
+        return NULL;
+    }
+    storage->is_external = false;
+    wki_profile_note_storage(device, bytes);
     return storage;
 }
 

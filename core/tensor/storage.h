@@ -35,6 +35,8 @@ typedef struct {
 
 /* `external` is the caller's buffer, or NULL to allocate one. */
 wki_storage *wki_storage_new(size_t bytes, wk_device device, void *external);
+/* Takes over `data`, even on failure. The device's back end can release it. */
+wki_storage *wki_storage_adopt(size_t bytes, wk_device device, void *data);
 void wki_storage_unref(wki_storage *storage);
 
 /* Its fields are atomic because threads may write separate views of one base at once. */

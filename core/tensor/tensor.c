@@ -118,7 +118,7 @@ wk_status wki_check_list(wk_tensors list, const char *name) {
 wki_array wki_array_as(const wk_tensor *t, const wki_geometry *geometry) {
     /* An empty view's offset can lie past the end of its storage. */
     size_t skip = (size_t)geometry->offset * wk_dtype_size(t->dtype);
-    return (wki_array){.data = (char *)t->storage->data + (skip <= t->storage->bytes ? skip : 0),
+    return (wki_array){.data = (char *)t->storage->data + (skip < t->storage->bytes ? skip : 0),
                        .sizes = geometry->shape.v,
                        .strides = geometry->strides,
                        .rank = geometry->shape.n,

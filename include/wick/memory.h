@@ -1,4 +1,5 @@
-/* The caching allocator behind every tensor, graph and module in host memory. It is shared by all threads. */
+/* The caching allocators: the host's, behind every graph, module and CPU tensor, and one for each GPU. All threads
+ * share them. */
 #ifndef WICK_MEMORY_H
 #define WICK_MEMORY_H
 
@@ -18,8 +19,9 @@ WK_API void wk_memory_empty_cache(wk_device device);
 /* Makes an allocation fail, with WK_ERROR_MEMORY, if it would take the live bytes past `bytes`. 0 lifts the limit. */
 WK_API wk_status wk_memory_set_limit(wk_device device, size_t bytes);
 
-/* With caching off, each block comes from the system and goes straight back, which is what sanitizers and Valgrind
- * need. It starts off under AddressSanitizer or with WICK_NO_CACHING=1. Returns what it was. */
+/* With caching off, each block of host memory comes from the system and goes straight back, which is what sanitizers
+ * and Valgrind need. It starts off under AddressSanitizer or with WICK_NO_CACHING=1. Returns what it was. For GPUs, set
+ * WICK_CUDA_NO_CACHING=1. */
 WK_API bool wk_memory_set_caching(bool on);
 
 /* Replaces the source of host memory; two NULLs restore the C library's. `allocate` returns `bytes` bytes on a multiple

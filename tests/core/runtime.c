@@ -164,8 +164,8 @@ TEST(a_limit_turns_a_large_request_into_an_error) {
 }
 
 TEST(a_missing_device_and_an_absurd_thread_count_are_errors) {
-    wk_zeros(WK_INTS(1), WK_F32, WK_CUDA(0));
-    assert_error(WK_ERROR_DEVICE, "cuda:0");
+    wk_zeros(WK_INTS(1), WK_F32, WK_CUDA(99));
+    assert_error(WK_ERROR_DEVICE, "cuda:99");
     wk_set_num_threads(1 << 30);
     assert_error(WK_ERROR_ARGUMENT, "set_num_threads()");
 }

@@ -1,0 +1,28 @@
+# Finds the CUDA toolkit, which turns WICK_WITH_CUDA on unless it is set, and readies nvcc.
+if(WICK_WITH_CUDA)
+  find_package(CUDAToolkit 12.0 REQUIRED)
+elseif(NOT DEFINED WICK_WITH_CUDA)
+  find_package(CUDAToolkit 12.0 QUIET)
+endif()
+option(WICK_WITH_CUDA "The CUDA plug-in" ${CUDAToolkit_FOUND})
+if(NOT WICK_WITH_CUDA)
+  return()
+endif()
+
+set(known_architectures 80 90)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND known_architectures 120)
+endif()
+set(WICK_CUDA_ARCHITECTURES "${known_architectures}" CACHE STRING
+  "The GPUs to compile for, the last also as PTX; with none, only the tests' simulator is built")
+
+if(WICK_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES ${WICK_CUDA_ARCHITECTURES})
+  list(POP_BACK CMAKE_CUDA_ARCHITECTURES newest)
+  list(TRANSFORM CMAKE_CUDA_ARCHITECTURES APPEND -real)
+  list(APPEND CMAKE_CUDA_ARCHITECTURES ${newest})
+  if(NOT CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  endif()
+  enable_language(CUDA)
+endif()

@@ -1,0 +1,22 @@
+# libwick_cuda.so. The tests build the same sources again, for the simulator.
+file(GLOB sources CONFIGURE_DEPENDS *.c kernels/*.cu)
+set_property(GLOBAL PROPERTY WICK_CUDA_SOURCES ${sources})
+set_property(GLOBAL PROPERTY WICK_CUDA_INCLUDE_DIRS ${CUDAToolkit_INCLUDE_DIRS})
+if(NOT WICK_CUDA_ARCHITECTURES)
+  return()
+endif()
+
+add_library(wick_cuda MODULE ${sources})
+set_target_properties(wick_cuda PROPERTIES CUDA_STANDARD 17 C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+target_include_directories(wick_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+target_link_libraries(wick_cuda PRIVATE CUDA::cublas Threads::Threads)
+target_link_options(wick_cuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed
+  $<$<NOT:$<BOOL:${WICK_SANITIZE}>>:LINKER:-z,defs>)
+
+# As on the CPU, a multiply and an add are fused only where the source says so. A kernel that spills registers to memory
+# is a warning, and so with WICK_WERROR an error.
+set(options --fmad=false -Xptxas=--warn-on-spills -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
+if(WICK_WERROR)
+  list(APPEND options -Xptxas=--warning-as-error --Werror=all-warnings)
+endif()
+target_compile_options(wick_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
