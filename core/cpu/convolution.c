@@ -14,6 +14,8 @@
 enum {
     /* Multiply-adds a cycle, roughly. */
     RATE = 12,
+    /* Reading or writing an element takes about as long as this many of them. */
+    COPY_COST = 16,
     /* More chunks would serve more threads, but each has a copy of the weights to fill and to add up. */
     MAX_CHUNKS = 64,
     MIN_CHUNK_PIXELS = 768,
@@ -43,7 +45,7 @@ typedef struct {
 } pass;
 
 static double cycles_of(const wki_correlation *c) {
-    double steps = (double)c->blocks * (double)c->block_pixels * (double)c->panels * (double)(c->depth + 1);
+    double steps = (double)c->blocks * (double)c->block_pixels * (double)c->panels * (double)(c->depth + COPY_COST);
     return steps * (double)c->loops->panel_columns / RATE;
 }
 
@@ -108,15 +110,12 @@ static char *allocate(double bytes) {
 
 /* Panels */
 
-/* Returns how many columns the array has. The rest of a vector is multiplied too, and must not hold what is slow. */
-static int64_t gather_panel(const pass *p, char *values, const wki_channels *array, int64_t panel,
-                            const int64_t *offsets, int64_t rows) {
-    wki_listed_rows from = wki_panel_rows(&p->c, array, panel, offsets, rows);
+/* Columns that fill up the last vector are multiplied too, and must not hold what is slow to multiply. */
+static void gather_panel(const pass *p, char *values, wki_listed_rows from) {
     if (from.columns % p->c.loops->lanes != 0) {
-        memset(values, 0, (size_t)(rows * p->row_bytes));
+        memset(values, 0, (size_t)(from.rows * p->row_bytes));
     }
     p->c.loops->gather(values, p->c.loops->panel_columns, &from);
-    return from.columns;
 }
 
 static char *weight_panel(const pass *p, int64_t chunk, int64_t panel) {
@@ -125,7 +124,7 @@ static char *weight_panel(const pass *p, int64_t chunk, int64_t panel) {
 
 static void pack_weights(const pass *p, int64_t panel, char *values) {
     if (p->c.depth > 0) {
-        gather_panel(p, values, &p->c.weight, panel, p->weight_offsets, p->c.depth);
+        gather_panel(p, values, wki_panel_rows(&p->c, &p->c.weight, panel, p->weight_offsets, p->c.depth));
     }
 }
 
@@ -163,9 +162,9 @@ static void multiply_into_output(const pass *p, const workspace *w, int64_t pane
         pack_weights(p, panel, w->weights);
     }
     if (c->bias.data) {
-        gather_panel(p, w->start, &c->bias, panel, &(int64_t){0}, 1);
+        gather_panel(p, w->start, wki_panel_rows(c, &c->bias, panel, &(int64_t){0}, 1));
     }
-    wki_listed_rows out = wki_panel_rows(c, &c->out, panel, w->block.out_offsets, w->block.pixels);
+    wki_listed_rows out = wki_output_rows(c, &w->block, panel);
     bool in_place = c->dtype != WK_BF16 && out.column_stride == 1 &&
                     (out.columns == c->loops->lanes || out.columns == c->loops->panel_columns);
     c->loops->multiply(&(wki_listed_product){.out = in_place ? out.data : w->pixels,
@@ -184,9 +183,16 @@ static void multiply_into_output(const pass *p, const workspace *w, int64_t pane
     }
 }
 
+/* The cache lines of a staged block that the taps of one channel touch, for each output pixel. */
+static double lines_per_pixel(const wki_correlation *c) {
+    double lines = fmin(1, (double)(c->pitch * wki_loops_for[c->dtype]->size) / WKI_ALIGNMENT);
+    return lines * (double)c->staged_pixels / (double)c->block_pixels;
+}
+
 static void multiply_into_weights(const pass *p, const workspace *w, int64_t chunk, int64_t panel, bool is_first) {
     const wki_correlation *c = &p->c;
-    int64_t columns = gather_panel(p, w->pixels, &c->out, panel, w->block.out_offsets, w->block.pixels);
+    wki_listed_rows out = wki_output_rows(c, &w->block, panel);
+    gather_panel(p, w->pixels, out);
     c->loops->multiply(&(wki_listed_product){.out = c->blocks == 1 ? w->weights : weight_panel(p, chunk, panel),
                                              .start = is_first ? w->start : NULL,
                                              .a = w->block.staged,
@@ -196,7 +202,8 @@ static void multiply_into_weights(const pass *p, const workspace *w, int64_t chu
                                              .b = w->pixels,
                                              .rows = c->depth,
                                              .steps = w->block.pixels,
-                                             .columns = columns});
+                                             .lines_per_step = lines_per_pixel(c),
+                                             .columns = out.columns});
     if (c->blocks == 1) {
         unpack_weights(p, panel, w->weights);
     }
@@ -210,6 +217,7 @@ static void run_items(void *context, int64_t begin, int64_t end, int part) {
     const pass *p = context;
     const wki_correlation *c = &p->c;
     workspace w = p->workspaces[part];
+    w.block.images = 0;
     memset(w.start, 0, (size_t)p->row_bytes);
     for (int64_t chunk = begin / c->panels; chunk * c->panels < end; chunk++) {
         int64_t first_panel = wki_max(0, begin - chunk * c->panels);

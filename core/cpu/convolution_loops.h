@@ -24,6 +24,7 @@ typedef struct {
     bool a_has_columns; /* then j is added to the index into `a` */
     const void *b;      /* a panel */
     int64_t rows, steps, columns;
+    double lines_per_step; /* of `a`, where the tiles read the same cache lines again and again; else 0 */
 } wki_listed_product;
 
 typedef struct {

@@ -69,7 +69,9 @@ static bool block_is_too_large(const wki_correlation *c) {
     for (int a = 0; a < WKI_CORRELATION_AXES; a++) {
         bytes *= (double)staged_size(&c->axes[a], c->block_sizes[a]);
     }
-    return pixels > MAX_BLOCK_PIXELS || (pixels > MIN_BLOCK_PIXELS && bytes > STAGED_BYTES);
+    /* Where the weights are far larger, it is they that should be read only once. */
+    double weight_bytes = (double)(c->bundle_panels * c->loops->panel_columns * value_size(c)) * (double)c->depth;
+    return pixels > MAX_BLOCK_PIXELS || (pixels > MIN_BLOCK_PIXELS && bytes > STAGED_BYTES && bytes > weight_bytes / 4);
 }
 
 void wki_plan_correlation(wki_correlation *c) {
@@ -148,11 +150,22 @@ static int64_t repeat_input(int64_t *table, int64_t count, const wki_correlation
 
 /* A block at the edge has fewer pixels, but is staged like the others, so that one table of the depth serves all. */
 void wki_list_block(const wki_correlation *c, int64_t index, wki_staged_block *block) {
+    int64_t places = c->blocks / wki_divide_up(c->axes[BATCH].out_size, c->block_sizes[BATCH]);
+    block->first_image = index / places * c->block_sizes[BATCH];
+    int64_t images = wki_min(c->block_sizes[BATCH], c->axes[BATCH].out_size - block->first_image);
+    if (images == block->images && index % places == block->place) {
+        return;
+    }
+    block->images = images;
+    block->place = index %= places;
+    wki_correlation_axis batch = c->axes[BATCH];
+    batch.in_size = batch.out_size = images;
+
     block->pixel_offsets[0] = block->out_offsets[0] = block->in_offsets[0] = 0;
     block->pixels = 1;
     int64_t staged = 1;
     for (int a = WIDTH; a >= BATCH; a--) {
-        const wki_correlation_axis *axis = &c->axes[a];
+        const wki_correlation_axis *axis = a == BATCH ? &batch : &c->axes[a];
         int64_t size = c->block_sizes[a];
         int64_t blocks = wki_divide_up(axis->out_size, size);
         int64_t start = index % blocks * size;
@@ -180,6 +193,7 @@ static wki_listed_rows columns_from(const wki_correlation *c, const wki_channels
 void wki_stage_bundle(const wki_correlation *c, int64_t bundle, const wki_staged_block *block) {
     for (int64_t channel = 0; c->depth > 0 && channel < (c->across_groups ? c->in_channels : 1); channel++) {
         wki_listed_rows from = columns_from(c, &c->in, bundle, channel, c->in_channels);
+        from.data += block->first_image * c->axes[BATCH].in_step * (int64_t)wk_dtype_size(c->dtype);
         from.offsets = block->in_offsets;
         from.rows = c->staged_pixels;
         if (channel == 0 && c->across_groups && from.columns % c->loops->lanes != 0) {
@@ -196,5 +210,11 @@ wki_listed_rows wki_panel_rows(const wki_correlation *c, const wki_channels *arr
                                         wki_min(c->loops->panel_columns, c->out_channels - channel));
     list.offsets = offsets;
     list.rows = rows;
+    return list;
+}
+
+wki_listed_rows wki_output_rows(const wki_correlation *c, const wki_staged_block *block, int64_t panel) {
+    wki_listed_rows list = wki_panel_rows(c, &c->out, panel, block->out_offsets, block->pixels);
+    list.data += block->first_image * c->axes[BATCH].out_step * (int64_t)wk_dtype_size(c->dtype);
     return list;
 }

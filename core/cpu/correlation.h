@@ -51,19 +51,21 @@ void wki_plan_correlation(wki_correlation *c);
 /* Fills two tables of `depth` offsets: from a pixel's place in a staged block, and from a panel's in the weights. */
 void wki_list_depth(const wki_correlation *c, int64_t *depth_offsets, int64_t *weight_offsets);
 
-/* A thread's view of one block of output pixels. */
+/* A thread's view of one block of output pixels. Offsets into the arrays start at its first image. */
 typedef struct {
+    int64_t first_image, images, place;   /* `place` counts the blocks within those images */
     int64_t pixels;                       /* no more than block_pixels */
     int64_t *pixel_offsets, *out_offsets; /* for each: into `staged`, and into the output */
     int64_t *in_offsets;                  /* for each of the staged_pixels */
     char *staged;
 } wki_staged_block;
 
-/* Fills the tables, for all bundles. */
+/* Moves on to a block, from another or, with `images` 0, from none. The tables serve all bundles. */
 void wki_list_block(const wki_correlation *c, int64_t index, wki_staged_block *block);
 void wki_stage_bundle(const wki_correlation *c, int64_t bundle, const wki_staged_block *block);
 
-/* A panel's columns of the output, the weights or the bias. */
+/* A panel's columns of the output in a block, and of rows of the weights or the bias. */
+wki_listed_rows wki_output_rows(const wki_correlation *c, const wki_staged_block *block, int64_t panel);
 wki_listed_rows wki_panel_rows(const wki_correlation *c, const wki_channels *array, int64_t panel,
                                const int64_t *offsets, int64_t rows);
 

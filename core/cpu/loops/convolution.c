@@ -2,6 +2,9 @@
 #include "core/cpu/convolution_loops.h"
 #include "core/cpu/loops/tiles.h"
 
+/* A shorter slice spends too much of its time starting and finishing tiles. */
+enum { MIN_SLICE = 48 };
+
 WKI_INLINE bool is_narrow(const wki_listed_rows *list) {
     return sizeof(wki_value) == sizeof(float) && list->dtype == WK_BF16;
 }
@@ -30,8 +33,13 @@ WKI_INLINE void move_value(direction way, bool narrow, wki_value *value, void *e
 WKI_INLINE void move_row(direction way, bool narrow, wki_value *values, const wki_listed_rows *list, int64_t offset) {
     int64_t column = 0;
     for (; list->column_stride == 1 && column + TILE_COLUMNS <= list->columns; column += TILE_COLUMNS) {
-        INDEPENDENT NOT_UNROLLED for (int i = 0; i < TILE_COLUMNS; i++) {
+        INDEPENDENT for (int i = 0; narrow && i < TILE_COLUMNS; i++) {
             move_value(way, narrow, values + column + i, list->data, offset + column + i);
+        }
+        UNROLLED for (int64_t v = 0; !narrow && v < TILE_VECTORS; v++) {
+            wki_value *value = values + column + v * LANES;
+            wki_value *element = (wki_value *)list->data + offset + column + v * LANES;
+            vector_store(way == GATHER ? value : element, vector_load(way == GATHER ? element : value));
         }
     }
     for (; column < list->columns; column++) {
@@ -71,19 +79,36 @@ WKI_INLINE void move_rows(direction way, bool narrow, wki_value *values, int64_t
     }
 }
 
+WKI_INLINE wki_listed_rows contiguous(const wki_listed_rows *list, int64_t columns) {
+    return (wki_listed_rows){list->data, list->dtype, list->offsets, list->rows, columns, 1};
+}
+
+/* The branches differ only in what the compiler knows of a row, which for a short one is most of its cost. */
+WKI_INLINE void move(direction way, bool narrow, wki_value *values, int64_t pitch, const wki_listed_rows *list) {
+    if (list->columns == 1) {
+        move_rows(way, narrow, values, pitch, contiguous(list, 1));
+    } else if (list->column_stride == 1 && list->columns == TILE_COLUMNS) {
+        move_rows(way, narrow, values, pitch, contiguous(list, TILE_COLUMNS));
+    } else if (list->column_stride == 1) {
+        move_rows(way, narrow, values, pitch, contiguous(list, list->columns));
+    } else {
+        move_rows(way, narrow, values, pitch, *list);
+    }
+}
+
 static void gather(void *values, int64_t pitch, const wki_listed_rows *from) {
     if (is_narrow(from)) {
-        move_rows(GATHER, true, values, pitch, *from);
+        move(GATHER, true, values, pitch, from);
     } else {
-        move_rows(GATHER, false, values, pitch, *from);
+        move(GATHER, false, values, pitch, from);
     }
 }
 
 static void scatter(const wki_listed_rows *to, const void *values, int64_t pitch) {
     if (is_narrow(to)) {
-        move_rows(SCATTER, true, (wki_value *)values, pitch, *to);
+        move(SCATTER, true, (wki_value *)values, pitch, to);
     } else {
-        move_rows(SCATTER, false, (wki_value *)values, pitch, *to);
+        move(SCATTER, false, (wki_value *)values, pitch, to);
     }
 }
 
@@ -132,9 +157,11 @@ WKI_INLINE void multiply_tiles(int vectors, bool a_has_columns, wki_listed_produ
     }
 }
 
-/* The steps go in slices, whose part of b stays in the first-level cache while the tiles go down the rows. */
+/* The steps go in slices, whose part of b stays in the first-level cache while the tiles go down the rows, as do the
+ * lines of `a` that they share. */
 static void multiply(const wki_listed_product *whole) {
-    const int64_t length = even_part(whole->steps, MAX_DEPTH, 1);
+    const double fitting = MAX_DEPTH / (1 + whole->lines_per_step);
+    const int64_t length = even_part(whole->steps, wki_max(MIN_SLICE, wki_min(MAX_DEPTH, (int64_t)fitting)), 1);
     wki_listed_product slice = *whole;
     int64_t done = 0;
     do {
