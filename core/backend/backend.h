@@ -135,10 +135,12 @@ typedef struct wki_backend {
     const struct wki_normalization_kernels *normalization;
     const struct wki_optimizer_kernels *optimizer;
     const struct wki_pooling_kernels *pooling;
+    const struct wki_recurrent_kernels *recurrent;
 } wki_backend;
 
 #define WKI_EACH_FAMILY(X) \
-    X(attention) X(batch_norm) X(convolution) X(dropout) X(embedding) X(loss) X(normalization) X(optimizer) X(pooling)
+    X(attention) \
+    X(batch_norm) X(convolution) X(dropout) X(embedding) X(loss) X(normalization) X(optimizer) X(pooling) X(recurrent)
 
 /* The table for a device, or NULL with an error raised. */
 const wki_backend *wki_backend_for(wk_device device);

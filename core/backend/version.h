@@ -12,6 +12,7 @@
 #include "core/backend/optimizer.h"
 #include "core/backend/plugin.h"
 #include "core/backend/pooling.h"
+#include "core/backend/recurrent.h"
 
 /* Raise it with any change to this folder that the counts below would not show. */
 enum { WKI_PLUGIN_REVISION = 1 };

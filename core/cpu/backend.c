@@ -88,6 +88,7 @@ extern const struct wki_loss_kernels wki_cpu_loss;
 extern const struct wki_normalization_kernels wki_cpu_normalization;
 extern const struct wki_optimizer_kernels wki_cpu_optimizer;
 extern const struct wki_pooling_kernels wki_cpu_pooling;
+extern const struct wki_recurrent_kernels wki_cpu_recurrent;
 
 static const wki_backend backend = {
     .allocate = allocate,
@@ -119,6 +120,7 @@ static const wki_backend backend = {
     .normalization = &wki_cpu_normalization,
     .optimizer = &wki_cpu_optimizer,
     .pooling = &wki_cpu_pooling,
+    .recurrent = &wki_cpu_recurrent,
 };
 
 const wki_backend *wki_cpu_backend(void) {
