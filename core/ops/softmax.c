@@ -41,7 +41,8 @@ static wk_tensor *softmax_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
     return wk_error() ? NULL : result;
 }
 
-#define SOFTMAX .plan = plan_softmax, .run = run_softmax, .gradient = softmax_gradient, .saves = {WKI_OUT(0)}
+#define SOFTMAX \
+    .widens = WKI_IN(0), .plan = plan_softmax, .run = run_softmax, .gradient = softmax_gradient, .saves = {WKI_OUT(0)}
 static const wki_op softmax_op = {"softmax", SOFTMAX};
 static const wki_op log_softmax_op = {"log_softmax", SOFTMAX};
 
