@@ -153,6 +153,12 @@ wk_status wk_state_add_text(wk_state *state, const char *prefix, const char *nam
     return add("state_add_text", state, prefix, name, (wki_entry){.kind = WK_STATE_TEXT, .text = (char *)text});
 }
 
+wk_status wki_state_add_live_text(wk_state *state, const char *prefix, const char *name, const char *text,
+                                  void (*take)(const char *text, void *owner), void *owner) {
+    wki_entry model = {.kind = WK_STATE_TEXT, .text = (char *)text, .take_text = take, .owner = owner};
+    return add("state_add_text", state, prefix, name, model);
+}
+
 static wki_entry setting(wki_entry model, const char *advice) {
     model.is_setting = true;
     model.advice = (char *)advice;

@@ -18,6 +18,8 @@ typedef struct {
     } setting;
     bool is_setting, has_range, is_optional;
     char *advice;
+    void (*take_text)(const char *text, void *owner); /* see wki_state_add_live_text */
+    void *owner;
     double low, high;
 } wki_entry;
 
@@ -36,6 +38,10 @@ struct wk_state {
     wki_load_listener *listeners;
     size_t listener_count, listener_capacity;
 };
+
+/* wk_state_add_text, for an owner whose state has no fixed shape: a load gives it the new text once all is written. */
+wk_status wki_state_add_live_text(wk_state *state, const char *prefix, const char *name, const char *text,
+                                  void (*take)(const char *text, void *owner), void *owner);
 
 /* The entry of that name, or NULL with no error. */
 wki_entry *wki_state_find(const wk_state *state, const char *name);

@@ -318,6 +318,12 @@ static bool wrote_behind(const wki_load *load, const char *prefix) {
 }
 
 static void notify(const wki_load *load, const wk_state *state, const wk_load_options *options) {
+    for (size_t i = 0; i < load->count; i++) {
+        const wki_entry *entry = load->matches[i].entry;
+        if (entry->take_text && is_written(&load->matches[i])) {
+            entry->take_text(entry->text, entry->owner);
+        }
+    }
     wki_site site = wki_suspend();
     for (size_t i = 0; i < state->listener_count; i++) {
         if (state->listeners[i].loaded && wrote_behind(load, state->listeners[i].prefix)) {

@@ -1,5 +1,5 @@
-/* Reporting on a run: a JSON Lines file and a progress bar. wk_fit uses both, and any other loop can. Each serves one
- * thread at a time. */
+/* Reporting on a run: a JSON Lines file, a TensorBoard event file and a progress bar. wk_fit uses them, and any other
+ * loop can. Each serves one thread at a time. */
 #ifndef WICK_METRICS_H
 #define WICK_METRICS_H
 
@@ -11,6 +11,14 @@ typedef struct {
     double value;
 } wk_metric;
 
+typedef struct {
+    const wk_metric *v;
+    size_t n;
+} wk_metric_list;
+
+/* The value of that name; NaN, with no error, if there is none. */
+WK_API double wk_metric_find(wk_metric_list list, const char *name);
+
 typedef struct wk_metrics wk_metrics;
 
 /* Opens the file to go on after `step`. 0 empties it. For a resumed run, the lines up to `step` stay, and later ones
@@ -18,12 +26,22 @@ typedef struct wk_metrics wk_metrics;
 WK_API wk_metrics *wk_metrics_open(const char *path, int64_t step);
 WK_API void wk_metrics_close(wk_metrics *metrics);
 
-/* Writes {"step":12,"loss":0.53} at once, with no buffer. Steps count from 1 and never go down. Names are distinct, and
- * a value that is not finite is written as null. */
+/* Writes {"step":12,"loss":0.53} at once, with no buffer. Steps count from 1 and never go down. Names are distinct, in
+ * UTF-8 with no control character, and a value that is not finite is written as null. */
 WK_API wk_status wk_metrics_write(wk_metrics *metrics, int64_t step, const wk_metric *values, size_t count);
 
 /* Waits until the lines are on the disk. Call it before saving the checkpoint that a resume would start from. */
 WK_API wk_status wk_metrics_sync(wk_metrics *metrics);
+
+typedef struct wk_tensorboard wk_tensorboard;
+
+/* The same four calls for TensorBoard's scalars, which are float32. The file is "events.out.tfevents.0.wick" in
+ * `folder`, which is made if need be, parents too. Like the lines above it holds no times, so a resumed run writes
+ * again the very bytes that it cut off, and a TensorBoard that is watching stays right. */
+WK_API wk_tensorboard *wk_tensorboard_open(const char *folder, int64_t step);
+WK_API void wk_tensorboard_close(wk_tensorboard *board);
+WK_API wk_status wk_tensorboard_write(wk_tensorboard *board, int64_t step, const wk_metric *values, size_t count);
+WK_API wk_status wk_tensorboard_sync(wk_tensorboard *board);
 
 typedef struct wk_progress wk_progress;
 

@@ -39,6 +39,17 @@ static int32_t next_utf8(cursor *c) {
     return code;
 }
 
+bool wki_text_is_printable(const char *text) {
+    cursor c = {(const unsigned char *)text, (const unsigned char *)text + strlen(text)};
+    while (c.at < c.end) {
+        int32_t code = next_utf8(&c);
+        if (code < ' ' || (code >= 0x7F && code < 0xA0) || code == 0xFFFE || code == 0xFFFF) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static int32_t next_unit(cursor *c, bool big_endian) {
     if (c->end - c->at < 2) {
         return INVALID;

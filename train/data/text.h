@@ -8,6 +8,9 @@
  * those, Windows-1252. Every line ends in "\n", no-break spaces are spaces, and Latin letters hold their accents. */
 char *wki_text_decode(const wki_source *source);
 
+/* Whether `text` is UTF-8 that can be shown on one line, in a terminal or in XML. */
+bool wki_text_is_printable(const char *text);
+
 /* Writes the form under which two names count as the same: small letters, without spaces, "_" or "-". It is no longer
  * than `name`. */
 void wki_text_fold(const char *name, char *folded);

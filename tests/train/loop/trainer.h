@@ -30,4 +30,8 @@ const char *read_text(const char *path);
 void write_text(const char *path, const char *text, size_t length);
 int count_of(const char *text, const char *word);
 
+/* The text of a TensorBoard event file, a line an event: "12: loss=0.5 lr=0.1". */
+#define EVENT_FILE "events.out.tfevents.0.wick"
+const char *read_events(const char *path);
+
 #endif

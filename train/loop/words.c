@@ -1,0 +1,113 @@
+/* Checking names, and writing and reading numbers in the C locale. */
+#include "train/loop/words.h"
+
+#include <inttypes.h>
+#include <locale.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/runtime/allocator.h"
+#include "core/runtime/error.h"
+#include "train/data/text.h"
+
+static size_t place_of(wk_metric_list list, const char *name) {
+    size_t i = 0;
+    while (i < list.n && !(name && list.v[i].name && strcmp(list.v[i].name, name) == 0)) {
+        i++;
+    }
+    return i;
+}
+
+double wk_metric_find(wk_metric_list list, const char *name) {
+    size_t place = place_of(list, name);
+    return place < list.n ? list.v[place].value : NAN;
+}
+
+bool wki_has_metric(wk_metric_list list, const char *name) {
+    return place_of(list, name) < list.n;
+}
+
+bool wki_is_metric_name(const char *name) {
+    return name && *name && wki_text_is_printable(name);
+}
+
+wk_status wki_check_metrics(int64_t latest, int64_t step, const wk_metric *values, size_t count) {
+    if (count > 0 && !values) {
+        return wki_fail(WK_ERROR_ARGUMENT, "the values are NULL");
+    }
+    if (step < latest) {
+        return wki_fail(WK_ERROR_ARGUMENT, "step %" PRId64 " cannot follow step %" PRId64, step, latest);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!wki_is_metric_name(values[i].name) || wki_has_metric((wk_metric_list){values, i}, values[i].name)) {
+            return wki_fail(WK_ERROR_ARGUMENT, "value %zu needs a name of its own, " WKI_NAME_RULE, i);
+        }
+    }
+    return wk_error();
+}
+
+static locale_t new_c_locale(void) {
+    locale_t locale = wk_error() ? (locale_t)0 : newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!locale) {
+        wki_fail(WK_ERROR_MEMORY, "out of memory");
+    }
+    return locale;
+}
+
+void wki_string_add(wki_string *string, const char *format, ...) {
+    locale_t plain = new_c_locale();
+    if (!plain) {
+        return;
+    }
+    locale_t previous = uselocale(plain);
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (!wki_reserve(&string->text, &string->capacity, string->length + length + 1, 1)) {
+        va_start(arguments, format);
+        vsnprintf(string->text + string->length, length + 1, format, arguments);
+        va_end(arguments);
+        string->length += length;
+    }
+    uselocale(previous);
+    freelocale(plain);
+}
+
+void wki_string_add_row(wki_string *string, const double *numbers, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++) {
+        wki_string_add(string, "%.17g ", numbers[i]);
+    }
+    wki_string_add(string, "%s\n", name);
+}
+
+const char *wki_read_row(const char **text, double *numbers, size_t count) {
+    locale_t plain = *text && **text ? new_c_locale() : (locale_t)0;
+    if (!plain) {
+        return NULL;
+    }
+    const char *at = *text;
+    const char *line_end = strchr(at, '\n');
+    bool is_whole = line_end != NULL;
+    for (size_t i = 0; is_whole && i < count; i++) {
+        char *end = NULL;
+        numbers[i] = strtod_l(at, &end, plain);
+        is_whole = end > at && end < line_end && *end == ' ';
+        at = end + 1;
+    }
+    freelocale(plain);
+    wki_string name = {0};
+    if (is_whole) {
+        wki_string_add(&name, "%.*s", (int)(line_end - at), at);
+    }
+    const char *result = wki_is_metric_name(name.text) ? wki_intern(name.text) : NULL;
+    if (result) {
+        *text = line_end + 1;
+    } else {
+        wki_fail(WK_ERROR_FORMAT, "a stored table of metrics is damaged: '%.40s' is not a row of it", *text);
+    }
+    wki_free(name.text);
+    return result;
+}
