@@ -5,6 +5,7 @@ The answers for rows/NAME.c go to NAME.txt in the folder that the one argument n
 
 import json
 import math
+import runpy
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -121,7 +122,7 @@ def batch_norm_backward_elemt(
     return (centred * spread(invstd, x) * spread(weight, x, 1)).to(x.dtype)
 
 
-# What a row's PyTorch call can name, besides its arguments.
+# What a row's PyTorch call can name, besides its arguments. A rows/NAME.py adds its own NAMES.
 NAMES = {
     "torch": torch,
     "F": torch.nn.functional,
@@ -136,6 +137,8 @@ NAMES = {
     "batch_norm_backward_reduce": batch_norm_backward_reduce,
     "batch_norm_backward_elemt": batch_norm_backward_elemt,
 }
+for helpers in sorted(Path(__file__).with_name("rows").glob("*.py")):
+    NAMES |= runpy.run_path(str(helpers))["NAMES"]
 
 
 def make_operand(spec: dict[str, Any]) -> Any:
