@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <math.h>
 #include <wick/batch_norm.h>
-#include <wick/elementwise.h>
 #include <wick/scope.h>
 #include <wick/tensor.h>
 
+#include "core/ops/batch_norm.h"
 #include "core/runtime/error.h"
 #include "nn/module.h"
 
@@ -33,19 +33,16 @@ static wk_tensor *batch_norm_forward(wk_module *self, wk_tensor *x) {
                      layer->num_features, MIN_RANK, MAX_RANK, wki_ints_text(shape).text);
         return NULL;
     }
-    wk_tensor *batches = wki_module_tensor(self, WKI_BUFFER, NUM_BATCHES_TRACKED);
-    bool counts = self->training && o->track_running_stats && wk_numel(x) > 0;
-    double momentum = counts && o->cumulative ? 1 / (wk_item(batches) + 1) : o->momentum;
-    /* Made first, so that memory cannot run out between moving the statistics and counting the batch. */
-    wk_tensor *one = counts ? wk_scalar_int(1) : NULL;
-    wk_tensor *y = wk_batch_norm(
-        x, wki_module_tensor(self, WKI_BUFFER, RUNNING_MEAN), wki_module_tensor(self, WKI_BUFFER, RUNNING_VAR),
-        wki_module_tensor(self, WKI_PARAMETER, WEIGHT), wki_module_tensor(self, WKI_PARAMETER, BIAS),
-        self->training || !o->track_running_stats, momentum, o->eps);
-    if (counts) {
-        wk_add_(batches, one);
+    wk_tensor *running_mean = wki_module_tensor(self, WKI_BUFFER, RUNNING_MEAN);
+    wk_tensor *running_var = wki_module_tensor(self, WKI_BUFFER, RUNNING_VAR);
+    wk_tensor *weight = wki_module_tensor(self, WKI_PARAMETER, WEIGHT);
+    wk_tensor *bias = wki_module_tensor(self, WKI_PARAMETER, BIAS);
+    if (!self->training && o->track_running_stats) {
+        return wk_batch_norm(x, running_mean, running_var, weight, bias, false, o->momentum, o->eps);
     }
-    return y;
+    return wki_batch_norm_counted(x, running_mean, running_var, weight, bias,
+                                  wki_module_tensor(self, WKI_BUFFER, NUM_BATCHES_TRACKED), o->cumulative, o->momentum,
+                                  o->eps);
 }
 
 static void check_settings(const batch_norm *layer) {
@@ -68,6 +65,10 @@ wk_module *wk_batch_norm_new(int64_t num_features, const wk_batch_norm_options *
     check_settings(&layer);
     wk_scope scope = wk_scope_begin();
     wk_module *self = wk_module_new("BatchNorm", batch_norm_forward, &layer, sizeof layer);
+    wk_module_set_extra_repr(self, "%" PRId64 ", eps=%s, momentum=%s, affine=%s, bias=%s, track_running_stats=%s",
+                             num_features, wki_repr_float(o->eps).text,
+                             o->cumulative ? "None" : wki_repr_float(o->momentum).text, wki_repr_bool(o->affine),
+                             wki_repr_bool(o->affine && o->bias), wki_repr_bool(o->track_running_stats));
     wk_ints shape = WK_INTS(num_features);
     if (o->affine) {
         wk_register_parameter(self, "weight", wk_ones(shape, o->dtype, o->device));

@@ -1,4 +1,4 @@
-/* Batch norm's four kernels, which are two passes over x: one that sums for each channel, and one that maps.
+/* Batch norm's kernels, which are two passes over x: one that sums for each channel, and one that maps.
  *
  * Both see x as a matrix. Where a channel's values are neighbours in memory (NCHW), a row is a sample and a channel is
  * `plane` columns of it. Otherwise ([N, C] and channels last) a row is a point and a channel is one column. The matrix
@@ -11,6 +11,7 @@
 #include "core/cpu/parallel.h"
 #include "core/cpu/stream.h"
 #include "core/runtime/allocator.h"
+#include "core/runtime/error.h"
 
 enum {
     CHANNEL_DIM = 1,
@@ -20,7 +21,9 @@ enum {
     GROUP_WIDTH = 256,
     /* The fewest rows in a band of columns: it keeps the partial sums far smaller than x. */
     MIN_BAND_ROWS = 64,
-    /* Rows of `channels` float64 that a kernel may use for its own ends. */
+    /* Rows of up to half this many channels are too short for the loops, which then take several as one. */
+    SHORT_ROW = 64,
+    /* Rows of `width` float64 that a kernel may use for its own ends. */
     WORK_ROWS = 8
 };
 
@@ -31,8 +34,9 @@ typedef struct {
     int64_t channels, count; /* count is of values a channel */
     int64_t rows, plane;     /* plane is 1 for columns */
     int64_t band_rows, bands, group_width, groups;
+    int64_t width;           /* the channels, times the rows that the loops take as one */
     double *work[WORK_ROWS]; /* one allocation, which starts at work[0] and ends with the partials */
-    double *partials;        /* [bands, 2, channels] */
+    double *partials;        /* [bands, 2, width] */
     const double *centers;
     wki_channel_terms terms;
 } channel_pass;
@@ -66,14 +70,20 @@ static wk_status begin_pass(channel_pass *pass, const wki_array *x, const wki_ar
     pass->band_rows = wki_max(pass->plane > 1 ? 1 : MIN_BAND_ROWS, WKI_CHUNK / (pass->group_width * pass->plane));
     pass->bands = wki_divide_up(pass->rows, pass->band_rows);
 
-    double *memory = wki_alloc_array((size_t)(WORK_ROWS + (out ? 0 : 2 * pass->bands)), (size_t)pass->channels * 8);
+    pass->width = pass->channels;
+    if (pass->plane == 1 && pass->channels <= SHORT_ROW / 2 && pass->rows >= WKI_BLOCK) {
+        /* So many that they fill whole vectors. */
+        pass->width *= wki_round_up(SHORT_ROW / pass->channels, WKI_ALIGNMENT / 8);
+    }
+
+    double *memory = wki_alloc_array((size_t)(WORK_ROWS + (out ? 0 : 2 * pass->bands)), (size_t)pass->width * 8);
     if (!memory) {
         return WK_ERROR_MEMORY;
     }
     for (int i = 0; i < WORK_ROWS; i++) {
-        pass->work[i] = memory + i * pass->channels;
+        pass->work[i] = memory + i * pass->width;
     }
-    pass->partials = memory + WORK_ROWS * pass->channels;
+    pass->partials = memory + WORK_ROWS * pass->width;
     return WK_OK;
 }
 
@@ -84,9 +94,9 @@ static void run_block(const channel_pass *pass, int64_t band, int64_t channel, i
     wki_channel_block block = {grid, pass->plane == 1, wki_stream_read(&pass->x, position, span, &buffers[0]),
                                pass->has_grad ? wki_stream_read(&pass->grad, position, span, &buffers[1]) : NULL};
     if (!pass->has_out) {
-        double *sums = pass->partials + band * 2 * pass->channels + channel;
+        double *sums = pass->partials + band * 2 * pass->width + channel;
         wki_batch_norm_loops_for(pass->loops->dtype)
-            ->channel_sums(sums, sums + pass->channels, &block, pass->centers + channel);
+            ->channel_sums(sums, sums + pass->width, &block, pass->centers + channel);
         return;
     }
     int64_t offset = channel * pass->loops->size;
@@ -97,6 +107,24 @@ static void run_block(const channel_pass *pass, int64_t band, int64_t channel, i
     wki_batch_norm_loops_for(pass->loops->dtype)->channel_map(out, &block, &terms);
     if (out == &buffers[2]) {
         wki_stream_write(&pass->out, position, span, out);
+    }
+}
+
+/* The same for short rows, which are whole: as many as make long ones, and then the rest. */
+static void run_folded(const channel_pass *pass, int64_t band, int64_t position, int64_t count) {
+    int64_t rest = count % pass->width;
+    if (count > rest) {
+        run_block(pass, band, 0, position, (wki_grid){count / pass->width, pass->width, pass->width});
+    }
+    if (rest > 0) {
+        run_block(pass, band, 0, position + count - rest, (wki_grid){1, rest, pass->width});
+    }
+}
+
+/* Repeats a row's value for each channel to the full width. */
+static void widen(const channel_pass *pass, double *row) {
+    for (int64_t i = pass->channels; i < pass->width; i++) {
+        row[i] = row[i - pass->channels];
     }
 }
 
@@ -115,7 +143,11 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int part) {
         for (int64_t row = 0; row < rows; row += row_step) {
             for (int64_t column = 0; column < columns; column += column_step) {
                 wki_grid grid = {wki_min(row_step, rows - row), wki_min(column_step, columns - column), pitch};
-                run_block(pass, band, channel, corner + row * pitch + column, grid);
+                if (pass->width > pass->channels) {
+                    run_folded(pass, band, corner + row * pitch, grid.rows * pitch);
+                } else {
+                    run_block(pass, band, channel, corner + row * pitch + column, grid);
+                }
             }
         }
     }
@@ -126,20 +158,23 @@ static void run_pass(channel_pass *pass) {
     wki_parallel(tiles, wki_parts_for(tiles, (double)pass->count * (double)pass->channels), run_tiles, pass);
 }
 
-/* See wki_loops.channel_sums. */
-static void sum_channels(channel_pass *pass, double *sums, double *products, const double *centers) {
-    size_t row_bytes = (size_t)pass->channels * sizeof(double);
+/* See wki_batch_norm_loops. `centers` is a row of `work`. */
+static void sum_channels(channel_pass *pass, double *sums, double *products, double *centers) {
+    size_t row_bytes = (size_t)pass->width * sizeof(double);
     memset(pass->partials, 0, (size_t)pass->bands * 2 * row_bytes);
+    widen(pass, centers);
     pass->centers = centers;
     run_pass(pass);
     for (int64_t c = 0; c < pass->channels; c++) {
         sums[c] = products[c] = 0;
     }
     for (int64_t band = 0; band < pass->bands; band++) {
-        const double *partial = pass->partials + band * 2 * pass->channels;
-        for (int64_t c = 0; c < pass->channels; c++) {
-            sums[c] += partial[c];
-            products[c] += partial[pass->channels + c];
+        for (int64_t first = 0; first < pass->width; first += pass->channels) {
+            const double *partial = pass->partials + band * 2 * pass->width + first;
+            for (int64_t c = 0; c < pass->channels; c++) {
+                sums[c] += partial[c];
+                products[c] += partial[pass->width + c];
+            }
         }
     }
 }
@@ -168,17 +203,18 @@ static void move_running_average(const channel_pass *pass, const wki_array *runn
  * its digits. float64 takes a second pass, from the mean itself. */
 static void find_mean_and_variance(channel_pass *pass, const wki_array *x, double *mean, double *variance) {
     double *sums = pass->work[1];
+    double *guess = pass->work[2];
     double share = 1 / (double)pass->count;
     wki_loops_for[WK_F64]->load(mean, x->data, x->dtype, x->strides[CHANNEL_DIM], pass->channels);
     for (int round = 0; round < (x->dtype == WK_F64 ? 2 : 1); round++) {
         for (int64_t c = 0; c < pass->channels; c++) {
-            mean[c] = fabs(mean[c]) < INFINITY ? mean[c] : 0;
+            guess[c] = fabs(mean[c]) < INFINITY ? mean[c] : 0;
         }
-        sum_channels(pass, sums, variance, mean);
+        sum_channels(pass, sums, variance, guess);
         for (int64_t c = 0; c < pass->channels; c++) {
             double correction = sums[c] * share;
             double spread = variance[c] * share - correction * correction;
-            mean[c] += correction;
+            mean[c] = guess[c] + correction;
             variance[c] = spread < 0 ? 0 : spread;
         }
     }
@@ -204,8 +240,10 @@ static wk_status batch_norm_stats(const wki_batch_norm_args *args) {
     }
     if (pass.count > 0 && wki_array_present(&args->running_mean)) {
         double unbiased = (double)pass.count / (double)(pass.count - 1);
-        move_running_average(&pass, &args->running_mean, mean, 1, args->momentum);
-        move_running_average(&pass, &args->running_var, variance, unbiased, args->momentum);
+        int64_t batches = wki_array_present(&args->batches) ? ++*(int64_t *)args->batches.data : 1;
+        double momentum = args->cumulative ? 1 / (double)batches : args->momentum;
+        move_running_average(&pass, &args->running_mean, mean, 1, momentum);
+        move_running_average(&pass, &args->running_var, variance, unbiased, momentum);
     }
     wki_free(pass.work[0]);
     return WK_OK;
@@ -238,7 +276,8 @@ static void map_channels(channel_pass *pass, const double *factor, double negati
         work[SHIFT][c] -= fabs(left_over) > 0 ? left_over * factor[c] : 0;
     }
     for (int i = 0; i < (pass->has_grad ? TERMS : SLOPE); i++) {
-        pass->loops->load(work[TERMS + i], work[i], WK_F64, 1, pass->channels);
+        widen(pass, work[i]);
+        pass->loops->load(work[TERMS + i], work[i], WK_F64, 1, pass->width);
     }
     pass->terms = (wki_channel_terms){work[TERMS + MEAN], work[TERMS + SCALE], work[TERMS + SHIFT], work[TERMS + SLOPE],
                                       negative_slope};
@@ -286,9 +325,28 @@ static wk_status batch_norm_backward_elemt(const wki_batch_norm_args *args) {
     return WK_OK;
 }
 
+static double value_or(const wki_array *vector, int64_t c, double fallback) {
+    if (wki_array_present(vector)) {
+        const char *element =
+            (const char *)vector->data + c * vector->strides[0] * (int64_t)wk_dtype_size(vector->dtype);
+        wki_loops_for[WK_F64]->load(&fallback, element, vector->dtype, 1, 1);
+    }
+    return fallback;
+}
+
+static wk_status batch_norm_check_reversible(const wki_batch_norm_args *args) {
+    for (int64_t c = 0; c < args->x.sizes[CHANNEL_DIM]; c++) {
+        if (fabs(value_or(&args->weight, c, 1)) <= WKI_LEAST_WEIGHT_TO_BIAS * fabs(value_or(&args->bias, c, 0))) {
+            return wki_fail(WK_ERROR_AUTOGRAD, WKI_IRREVERSIBLE_CHANNEL, c);
+        }
+    }
+    return WK_OK;
+}
+
 const wki_batch_norm_kernels wki_cpu_batch_norm = {
     .stats = batch_norm_stats,
     .elemt = batch_norm_elemt,
     .backward_reduce = batch_norm_backward_reduce,
     .backward_elemt = batch_norm_backward_elemt,
+    .check_reversible = batch_norm_check_reversible,
 };

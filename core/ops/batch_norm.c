@@ -7,11 +7,12 @@
 #include "core/backend/batch_norm.h"
 #include "core/ops/elementwise.h"
 
-enum { X, RUNNING_MEAN, RUNNING_VAR, WEIGHT, BIAS };
+enum { X, RUNNING_MEAN, RUNNING_VAR, WEIGHT, BIAS, BATCHES };
 enum { Y, MEAN, INVSTD };
 
 typedef struct {
     double momentum, eps, negative_slope;
+    bool cumulative;
 } batch_norm_attributes;
 
 static bool is_training(const wki_op *op) {
@@ -25,6 +26,9 @@ static wk_status plan_batch_norm(wki_call *call) {
     if (wki_check_channels(in[X], (wk_tensors){in + 1, 4}, names) ||
         wki_check_running(in[RUNNING_MEAN], in[RUNNING_VAR], a->momentum, a->eps)) {
         return wk_error();
+    }
+    if (in[BATCHES] && (in[BATCHES]->dtype != WK_I64 || wki_numel(wki_shape(in[BATCHES])) != 1)) {
+        return wki_fail(WK_ERROR_ARGUMENT, "num_batches_tracked must be one int64");
     }
     if (!is_training(call->op) && !in[RUNNING_MEAN]) {
         return wki_fail(WK_ERROR_ARGUMENT, "outside training it needs running_mean and running_var");
@@ -48,6 +52,8 @@ static wk_status run_batch_norm(const wki_call *call) {
                                 .bias = wki_array_of(in[BIAS]),
                                 .running_mean = wki_array_of(in[RUNNING_MEAN]),
                                 .running_var = wki_array_of(in[RUNNING_VAR]),
+                                .batches = wki_array_of(in[BATCHES]),
+                                .cumulative = a->cumulative,
                                 .momentum = a->momentum,
                                 .eps = a->eps,
                                 .negative_slope = a->negative_slope};
@@ -92,7 +98,37 @@ static wk_status normalised_backward(const wki_backward *b, wk_tensor *grad, wk_
     return wk_error() ? wk_error() : backend->batch_norm->elemt(&args);
 }
 
+/* The same in ops that can be recorded. The saved statistics have no history, so in training they are taken again. */
+static wk_status composed_backward(const wki_backward *b) {
+    const wk_ints *shape = wki_input_shape(b, X);
+    wk_dtype dtype = wki_compute_dtype(b->grad->dtype);
+    wk_tensor *grad = wk_to_dtype(b->grad, dtype);
+    wk_tensor *x = wk_to_dtype(b->in[X], dtype);
+    wk_tensor *mean = b->out[MEAN];
+    wk_tensor *invstd = b->out[INVSTD];
+    if (is_training(b->node->op)) {
+        wk_batch_norm_stats(&mean, &invstd, x, ((const batch_norm_attributes *)b->attributes)->eps);
+    }
+    wk_tensor *normalised = wk_batch_norm_elemt(x, NULL, NULL, mean, invstd);
+    b->results[WEIGHT] = wki_sum_per_channel(wk_mul(grad, normalised));
+    b->results[BIAS] = wki_sum_per_channel(grad);
+    if (!b->needs[X]) {
+        return wk_error();
+    }
+    wk_tensor *zeros = wk_zeros_like(invstd);
+    if (is_training(b->node->op)) {
+        wk_tensor *share = wk_add_scalar(zeros, 1 / fmax(1, (double)wki_values_per_channel(shape)));
+        wk_tensor *mean_grad = wk_mul(b->results[BIAS], share);
+        grad = wk_sub(grad, wk_batch_norm_elemt(normalised, b->results[WEIGHT], mean_grad, zeros, share));
+    }
+    b->results[X] = wk_batch_norm_elemt(grad, b->in[WEIGHT], NULL, zeros, invstd);
+    return wk_error();
+}
+
 static wk_status batch_norm_backward(const wki_backward *b) {
+    if (b->recording) {
+        return composed_backward(b);
+    }
     return normalised_backward(b, b->grad, b->in[X], b->out[MEAN], b->out[INVSTD], b->in[WEIGHT]);
 }
 
@@ -109,41 +145,32 @@ static wk_status activated_backward(const wki_backward *b) {
 }
 
 static wk_status plan_activated(wki_call *call) {
-    /* Recovering xhat subtracts the bias, which cancels this many digits of it: three of float32's seven. */
-    const double smallest_weight_to_bias = 1e-3;
     double slope = ((const batch_norm_attributes *)call->attributes)->negative_slope;
-    wk_tensor *weight = call->inputs.v[WEIGHT];
-    wk_tensor *bias = call->inputs.v[BIAS];
+    wk_tensor *const *in = call->inputs.v;
     if (!(slope > 0) || isinf(slope)) {
         return wki_fail(WK_ERROR_ARGUMENT, "the slope must be positive, so that backward can undo it, not %g", slope);
     }
-    if (plan_batch_norm(call) || !call->recording || (!weight && !bias)) {
+    if (plan_batch_norm(call) || !call->recording || (!in[WEIGHT] && !in[BIAS])) {
         return wk_error();
     }
-    wk_tensor *size = weight ? wk_abs(weight) : wk_ones_like(bias);
-    wk_tensor *too_small = wk_le(size, bias ? wk_mul_scalar(wk_abs(bias), smallest_weight_to_bias) : wk_scalar_int(0));
-    if (wk_item(wk_sum(too_small)) > 0) {
-        return wki_fail(WK_ERROR_AUTOGRAD,
-                        "channel %.0f's weight is zero or tiny beside its bias, so backward could not recover the "
-                        "input. Use wk_batch_norm and wk_leaky_relu_.",
-                        wk_item(wk_argmax(too_small)));
-    }
-    return wk_error();
+    return call->backend->batch_norm->check_reversible(&(wki_batch_norm_args){
+        .x = wki_array_of(in[X]), .weight = wki_array_of(in[WEIGHT]), .bias = wki_array_of(in[BIAS])});
 }
 
 enum {
-    RUNNING = WKI_IN(RUNNING_MEAN) | WKI_IN(RUNNING_VAR),
+    RUNNING = WKI_IN(RUNNING_MEAN) | WKI_IN(RUNNING_VAR) | WKI_IN(BATCHES),
     FROM_INPUT = WKI_IN(X) | WKI_IN(WEIGHT) | WKI_OUT(MEAN) | WKI_OUT(INVSTD),
     FROM_RESULT = WKI_OUT(Y) | WKI_IN(WEIGHT) | WKI_IN(BIAS) | WKI_OUT(INVSTD)
 };
 #define COMMON \
     .optional = RUNNING | WKI_IN(WEIGHT) | WKI_IN(BIAS), .constant = RUNNING, .same_as_out = WKI_IN(X), \
-    .statistics = WKI_OUT(MEAN) | WKI_OUT(INVSTD), .run = run_batch_norm, .once_differentiable = true
+    .statistics = WKI_OUT(MEAN) | WKI_OUT(INVSTD), .run = run_batch_norm
 #define PLAIN \
     "batch_norm", COMMON, .plan = plan_batch_norm, .backward = batch_norm_backward, \
                           .saves = {[X] = FROM_INPUT, [WEIGHT] = FROM_INPUT, [BIAS] = FROM_INPUT}
 #define ACTIVATED \
     "batch_norm_leaky_relu", COMMON, .plan = plan_activated, .backward = activated_backward, \
+                                     .once_differentiable = true, \
                                      .saves = {[X] = FROM_RESULT, [WEIGHT] = FROM_RESULT, [BIAS] = FROM_RESULT}
 
 /* Indexed by `training`. */
@@ -152,19 +179,25 @@ static const wki_op activated_ops[] = {{ACTIVATED}, {ACTIVATED, .updates = RUNNI
 
 wk_tensor *wk_batch_norm(wk_tensor *x, wk_tensor *running_mean, wk_tensor *running_var, wk_tensor *weight,
                          wk_tensor *bias, bool training, double momentum, double eps) {
-    return WKI_CALL(plain_ops[training], WKI_WITH(batch_norm_attributes, momentum, eps, 1), x, running_mean,
-                    running_var, weight, bias);
+    return WKI_CALL(plain_ops[training], WKI_WITH(batch_norm_attributes, momentum, eps, 1, false), x, running_mean,
+                    running_var, weight, bias, NULL);
 }
 
 wk_tensor *wk_batch_norm_out(wk_tensor *out, wk_tensor *x, wk_tensor *running_mean, wk_tensor *running_var,
                              wk_tensor *weight, wk_tensor *bias, bool training, double momentum, double eps) {
-    return WKI_CALL_OUT(plain_ops[training], out, WKI_WITH(batch_norm_attributes, momentum, eps, 1), x, running_mean,
-                        running_var, weight, bias);
+    return WKI_CALL_OUT(plain_ops[training], out, WKI_WITH(batch_norm_attributes, momentum, eps, 1, false), x,
+                        running_mean, running_var, weight, bias, NULL);
+}
+
+wk_tensor *wki_batch_norm_counted(wk_tensor *x, wk_tensor *running_mean, wk_tensor *running_var, wk_tensor *weight,
+                                  wk_tensor *bias, wk_tensor *batches, bool cumulative, double momentum, double eps) {
+    return WKI_CALL(plain_ops[true], WKI_WITH(batch_norm_attributes, momentum, eps, 1, cumulative), x, running_mean,
+                    running_var, weight, bias, batches);
 }
 
 wk_tensor *wk_batch_norm_leaky_relu_(wk_tensor *self, wk_tensor *running_mean, wk_tensor *running_var,
                                      wk_tensor *weight, wk_tensor *bias, bool training, double momentum, double eps,
                                      double negative_slope) {
-    return WKI_CALL_(activated_ops[training], WKI_WITH(batch_norm_attributes, momentum, eps, negative_slope), self,
-                     running_mean, running_var, weight, bias);
+    return WKI_CALL_(activated_ops[training], WKI_WITH(batch_norm_attributes, momentum, eps, negative_slope, false),
+                     self, running_mean, running_var, weight, bias, NULL);
 }

@@ -64,7 +64,7 @@ static wk_tensor *per_channel(wk_tensor *vector, const wk_ints *shape) {
     return wk_reshape(wk_to_dtype(vector, WK_F64), spread);
 }
 
-static wk_tensor *sum_per_channel(wk_tensor *t) {
+wk_tensor *wki_sum_per_channel(wk_tensor *t) {
     wk_ints dims = {1, {0}};
     for (int d = 2; t && d < wki_rank(t); d++) {
         dims.v[dims.n++] = d;
@@ -97,7 +97,7 @@ static wk_tensor *stats_gradient(const wki_backward *b, size_t input) {
         wk_tensor *slope = per_channel(wk_mul(b->grads[1], wk_pow_scalar(b->out[1], 3)), shape);
         total = wk_sub(total, wk_mul(slope, wk_sub(b->in[0], per_channel(b->out[0], shape))));
     }
-    return wk_expand(wk_div_scalar(total, (double)wki_values_per_channel(shape)), *shape);
+    return wk_expand(wk_div_scalar(total, fmax(1, (double)wki_values_per_channel(shape))), *shape);
 }
 static const wki_op stats_op = {"batch_norm_stats", .plan = plan_stats, .run = run_stats, .gradient = stats_gradient,
                                 .saves = {WKI_IN(0) | WKI_OUT(0) | WKI_OUT(1)}};
@@ -198,7 +198,7 @@ static wk_status run_elemt(const wki_call *call) {
 static wk_tensor *elemt_gradient(const wki_backward *b, size_t input) {
     const wk_ints *shape = wki_input_shape(b, X);
     if (input == BIAS) {
-        return sum_per_channel(wk_to_dtype(b->grad, WK_F64));
+        return wki_sum_per_channel(wk_to_dtype(b->grad, WK_F64));
     }
     /* The result is a product of three factors, and each one's gradient is that of the other two. */
     wk_tensor *grad = b->grad;
@@ -211,7 +211,7 @@ static wk_tensor *elemt_gradient(const wki_backward *b, size_t input) {
     if (input != INVSTD) {
         grad = wk_mul(grad, per_channel(b->in[INVSTD], shape));
     }
-    return input == X ? grad : input == MEAN ? wk_neg(sum_per_channel(grad)) : sum_per_channel(grad);
+    return input == X ? grad : input == MEAN ? wk_neg(wki_sum_per_channel(grad)) : wki_sum_per_channel(grad);
 }
 
 enum { SCALE = WKI_IN(WEIGHT) | WKI_IN(INVSTD), CENTRED = WKI_IN(X) | WKI_IN(MEAN) };

@@ -18,7 +18,7 @@ WK_API wk_tensor *wk_batch_norm_out(wk_tensor *out, wk_tensor *x, wk_tensor *run
 
 /* wk_batch_norm and then leaky ReLU, over `self`. Backward recovers the input from the result, so one activation buffer
  * is kept where the two ops keep two. That takes a positive slope and, while recording, no weight that is zero or
- * under a thousandth of its bias. */
+ * under a thousandth of its bias, which a GPU reports at the next read. It has no second gradients. */
 WK_API wk_tensor *wk_batch_norm_leaky_relu_(wk_tensor *self, wk_tensor *running_mean, wk_tensor *running_var,
                                             wk_tensor *weight, wk_tensor *bias, bool training, double momentum,
                                             double eps, double negative_slope);

@@ -1,4 +1,6 @@
 /* The BatchNorm layer: its running statistics, its count and its options. */
+#include <wick/summary.h>
+
 #include "tests/support/test.h"
 
 #define COLUMN(...) wk_unsqueeze(F32(__VA_ARGS__), 1)
@@ -122,4 +124,13 @@ TEST_EACH(activation_checkpointing_counts_each_batch_once, 2) {
     assert_equal(wk_grad(wk_get_parameter(models[1], "0.weight")), wk_grad(wk_get_parameter(models[0], "0.weight")));
     wk_module_free(models[0]);
     wk_module_free(models[1]);
+}
+
+TEST(batch_norm_describes_its_settings_as_pytorch_does) {
+    wk_batch_norm_options options = WK_BATCH_NORM_DEFAULTS;
+    options.cumulative = true;
+    wk_module *layer = wk_batch_norm_new(3, &options);
+    ck_assert_str_eq(wk_module_extra_repr(layer),
+                     "3, eps=1e-05, momentum=None, affine=True, bias=True, track_running_stats=True");
+    wk_module_free(layer);
 }

@@ -1,4 +1,4 @@
-/* Batch norm's four kernels, against their formulas in long double. */
+/* Batch norm's kernels, against their formulas in long double. */
 #include "core/backend/batch_norm.h"
 #include "tests/core/cpu/arrays.h"
 
@@ -144,6 +144,14 @@ KERNEL_TEST(batch_norm_works_across_bands_and_groups_of_channels) {
     const layout layouts[] = {ROW_MAJOR, CHANNELS_LAST, SPREAD};
     for (size_t i = 0; i < COUNT_OF(shapes) * COUNT_OF(layouts); i++) {
         check_batch_norm(cpu, random_array(shapes[i / 3], WK_F32, layouts[i % 3], -2, 3), layouts[i % 3]);
+    }
+}
+
+KERNEL_TEST(batch_norm_works_on_many_rows_of_few_channels) {
+    const wk_ints shapes[] = {WK_INTS(517, 1), WK_INTS(7, 3, 29, 31), WK_INTS(3, 32, 15, 13)};
+    for (size_t i = 0; i < COUNT_OF(shapes) * 3; i++) {
+        check_batch_norm(cpu, random_array(shapes[i / 3], (wk_dtype)(i % 3), CHANNELS_LAST, -2, 3),
+                         i % 2 ? ROW_MAJOR : CHANNELS_LAST);
     }
 }
 

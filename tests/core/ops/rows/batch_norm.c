@@ -14,7 +14,7 @@
     "; refused: [3,2] running[2] running[3] none none 1 0.1 0.001" slope
 
 OP(batch_norm, FRESH_OUT, (T(a), T(b), T(c), T(d), T(e), INT(f), REAL(g), REAL(h)),
-   "F.batch_norm(a, b, c, d, e, bool(f), g, h)", BATCH_NORM(""), .gradient = GRADIENT_FIRST_ORDER);
+   "F.batch_norm(a, b, c, d, e, bool(f), g, h)", BATCH_NORM(""));
 OP(batch_norm_leaky_relu, IN_PLACE, (T(a), T(b), T(c), T(d), T(e), INT(f), REAL(g), REAL(h), REAL(i)),
    "a.copy(F.leaky_relu(F.batch_norm(a.clone(), b, c, d, e, bool(f), g, h), i))",
    BATCH_NORM(" 0.25") "; stricter: [3,2] none none none none 1 0.1 0.001 0", .gradient = GRADIENT_FIRST_ORDER,
