@@ -2,6 +2,7 @@
 #include "core/autograd/accumulator.h"
 
 #include <pthread.h>
+#include <wick/device.h>
 
 #include "core/autograd/history.h"
 
@@ -93,7 +94,8 @@ wk_status wki_accumulate(wki_node *accumulator, wk_tensor *grad) {
     wk_tensor *sum = NULL;
     const wki_type *type = &accumulator->output_types[0];
     if (wk_error() || !wki_has_type(grad, type) || (old && !wki_has_type(old, type))) {
-        wki_fail(WK_ERROR_AUTOGRAD, "a tensor of shape %s, or its gradient, was given another shape or dtype",
+        wki_fail(WK_ERROR_AUTOGRAD,
+                 "a tensor of shape %s, or its gradient, was given another shape or dtype, or another device",
                  wki_ints_text(type->shape).text);
     } else if (!old) {
         sum = first_gradient(state, grad);
@@ -117,7 +119,8 @@ wk_status wki_check_accumulator(const wki_node *accumulator) {
         return WK_OK;
     }
     return wki_fail(WK_ERROR_AUTOGRAD,
-                    "a leaf of shape %s was given another shape or dtype after it was used. Run the forward again.",
+                    "a leaf of shape %s was given another shape or dtype, or another device, after it was used. Run "
+                    "the forward again.",
                     wki_ints_text(accumulator->output_types[0].shape).text);
 }
 
@@ -137,26 +140,30 @@ void wki_set_grad_layout(wk_tensor *t, const wki_geometry *geometry) {
     }
 }
 
-wk_status wki_replace_accumulator(wk_tensor *t, const wki_geometry *geometry, wk_dtype dtype, const wk_tensor *grad) {
-    wki_node *old = t->accumulator;
-    if (!old) {
-        return WK_OK;
+wki_node *wki_prepare_accumulator(const wk_tensor *t, const wk_tensor *model, wk_tensor *grad) {
+    if (!t->accumulator || wk_error()) {
+        return NULL;
     }
-    wk_tensor *copy = grad ? wki_snapshot(grad) : NULL;
-    wki_node *fitting = wk_error() ? NULL : new_accumulator(geometry, dtype, t->storage->device);
+    wki_node *fitting = wki_node_adopt(new_accumulator(&model->geometry, model->dtype, model->storage->device));
+    if (fitting) {
+        state_of(fitting)->grad = wki_ref(grad);
+    }
+    return fitting;
+}
+
+void wki_replace_accumulator(wk_tensor *t, wki_node *fitting) {
     if (!fitting) {
-        return wk_error();
+        return;
     }
-    state_of(fitting)->grad = wki_ref(copy);
-    state_of(fitting)->is_incomplete = copy && state_of(old)->is_incomplete;
+    wki_node *old = t->accumulator;
+    state_of(fitting)->is_incomplete = state_of(fitting)->grad && state_of(old)->is_incomplete;
     fitting->hooks = old->hooks;
     old->hooks = NULL;
     state_of(fitting)->is_closed = state_of(old)->is_closed;
     state_of(old)->is_outdated = true;
     wki_retarget_retained(t, fitting);
-    t->accumulator = fitting;
+    t->accumulator = wki_node_ref(fitting);
     wki_accumulator_abandon(old);
-    return WK_OK;
 }
 
 static wk_status set_requires_grad(wk_tensor *t, bool on) {
@@ -217,6 +224,10 @@ static wk_status set_grad(wk_tensor *t, wk_tensor *grad) {
     if (!wki_same_shape(wki_shape(t), wki_shape(grad))) {
         return wki_fail(WK_ERROR_SHAPE, "the gradient has shape %s, and the tensor %s", wki_shape_text(grad).text,
                         wki_shape_text(t).text);
+    }
+    if (!grad->is_number && !wk_device_equal(grad->storage->device, t->storage->device)) {
+        return wki_fail(WK_ERROR_DEVICE, "the gradient is on %s, and the tensor on %s",
+                        wk_device_name(grad->storage->device), wk_device_name(t->storage->device));
     }
     wk_tensor *copy = wki_copy_elements(wki_new_like(t, t->dtype), grad);
     if (copy && wki_accumulator_of(t)) {

@@ -1,6 +1,8 @@
 /* Registering and running hooks, and retaining the gradients of non-leaves. */
 #include "core/autograd/hooks.h"
 
+#include <wick/device.h>
+
 #include <inttypes.h>
 
 #include "core/autograd/accumulator.h"
@@ -127,7 +129,10 @@ wk_tensor *wki_run_hooks(wki_node *node, size_t output, wk_tensor *grad) {
         }
         /* The hook may keep what it returns, and write it before the gradient has been used. */
         grad = replacement && replacement != grad ? wk_clone(replacement) : grad;
-        if (grad && !wki_has_type(grad, type)) {
+        if (grad && !wk_device_equal(grad->storage->device, type->device)) {
+            wki_fail(WK_ERROR_DEVICE, "a hook moved a gradient from %s to %s", wk_device_name(type->device),
+                     wk_device_name(grad->storage->device));
+        } else if (grad && !wki_has_type(grad, type)) {
             wki_fail(WK_ERROR_AUTOGRAD, "a hook turned a %s gradient of shape %s into a %s one of shape %s",
                      wk_dtype_name(type->dtype), wki_ints_text(type->shape).text, wk_dtype_name(grad->dtype),
                      wki_shape_text(grad).text);

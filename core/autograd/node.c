@@ -3,6 +3,7 @@
 
 #include <stdalign.h>
 #include <string.h>
+#include <wick/device.h>
 
 #include "core/autograd/history.h"
 #include "core/autograd/saved.h"
@@ -118,7 +119,8 @@ wki_type wki_type_of(const wk_tensor *t) {
 }
 
 bool wki_has_type(const wk_tensor *t, const wki_type *type) {
-    return t->dtype == type->dtype && wki_same_shape(wki_shape(t), &type->shape);
+    return t->dtype == type->dtype && wki_same_shape(wki_shape(t), &type->shape) &&
+           wk_device_equal(t->storage->device, type->device);
 }
 
 const wk_ints *wki_input_shape(const wki_backward *backward, size_t input) {

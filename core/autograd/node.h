@@ -59,7 +59,7 @@ void wki_node_unref(wki_node *node);
 wki_node *wki_node_adopt(wki_node *node);
 
 wki_type wki_type_of(const wk_tensor *t);
-/* Whether t has that shape and dtype. */
+/* Whether t has that shape, dtype and device. */
 bool wki_has_type(const wk_tensor *t, const wki_type *type);
 
 #endif

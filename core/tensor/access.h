@@ -26,6 +26,10 @@ bool wki_same_elements(const wk_tensor *a, const wk_tensor *b);
 /* Whether whoever holds t's only reference is the only one who can reach its elements. */
 bool wki_is_sole_owner(const wk_tensor *t);
 
+/* Gives each leaf data, and a gradient if it has one, on that device and, if it is floating point, of that dtype.
+ * Either may be NULL, to stay. Leaves that share storage go on sharing. On failure none has changed. */
+wk_status wki_convert_leaves(wk_tensors leaves, const wk_device *device, const wk_dtype *dtype);
+
 /* t's gradient, borrowed, or NULL. */
 wk_tensor *wki_grad_of(const wk_tensor *t);
 

@@ -66,6 +66,12 @@ WK_API wk_status wk_module_requires_grad_(wk_module *module, bool on);
 /* Clears every parameter's gradient, even with an error pending. */
 WK_API void wk_module_zero_grad(wk_module *module);
 
+/* These move the tree's parameters, gradients and buffers to a device, or convert the floating-point ones to a dtype.
+ * Each tensor keeps its handle, so ties hold, and so do optimizers and states made earlier. A graph recorded earlier is
+ * refused. Old and new data exist together for a moment, so that a failure changes nothing. */
+WK_API wk_status wk_module_to(wk_module *module, wk_device device);
+WK_API wk_status wk_module_to_dtype(wk_module *module, wk_dtype dtype);
+
 /* Adds the tree's parameters and buffers to `state`, as PyTorch's state_dict has them, behind `prefix`. */
 WK_API wk_status wk_module_state(const wk_module *module, wk_state *state, const char *prefix);
 
