@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include <wick/device.h>
+
 #include "core/autograd/history.h"
 #include "core/autograd/region.h"
 #include "core/autograd/saved.h"
@@ -24,7 +26,8 @@ static wk_status check_device(wki_call *call, const wk_tensor *t) {
     }
     wk_device device = t->storage->device;
     if (call->backend && (device.type != call->device.type || device.index != call->device.index)) {
-        return wki_fail(WK_ERROR_DEVICE, "the tensors are on two devices");
+        return wki_fail(WK_ERROR_DEVICE, "the tensors are on two devices, %s and %s. Move one with wk_to_device.",
+                        wk_device_name(call->device), wk_device_name(device));
     }
     call->device = device;
     call->backend = t->storage->backend;

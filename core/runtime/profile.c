@@ -10,6 +10,8 @@
 #include <wick/memory.h>
 #include <wick/profile.h>
 
+#include "core/backend/plugin.h"
+
 /* The library has some hundreds of calls and backward passes. Should custom functions fill the rest, the last row takes
  * all further names. */
 enum { MAX_ROWS = 1024, NAME_SIZE = 96 };
@@ -34,6 +36,7 @@ static row rows[MAX_ROWS];
 static size_t row_count;
 static uint64_t generation; /* raised by each start and reset, so that a stretch from before is dropped */
 static _Thread_local stretch current;
+static _Thread_local wk_device gpu; /* where the thread last made a tensor, other than on the CPU */
 
 static double now(void) {
     struct timespec time;
@@ -80,6 +83,9 @@ void wki_profile_switch(const wki_site *site, bool is_new) {
     if (!is_profiling()) {
         return;
     }
+    if (gpu.type == WK_DEVICE_CUDA && current.gathered.name) {
+        wki_plugin_in_use()->wait(gpu.index);
+    }
     current.gathered.seconds = now() - current.start;
     pthread_mutex_lock(&lock);
     if (current.gathered.name && current.generation == generation) {
@@ -93,6 +99,7 @@ void wki_profile_switch(const wki_site *site, bool is_new) {
 
 void wki_profile_note_storage(wk_device device, size_t bytes) {
     if (wki_may_be_profiling() && current.gathered.name) {
+        gpu = device.type == WK_DEVICE_CUDA ? device : gpu;
         add_to(&current.gathered, &(row){.bytes = bytes, .most_in_use = wk_memory_stat(device, WK_MEMORY_LIVE_BYTES)});
     }
 }
