@@ -18,7 +18,9 @@ function(wick_add_suite name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(directory core core/cpu core/ops core/programs nn optim train/checkpoint train/data train/loop examples tools
-    bench fuzz)
-  add_subdirectory(${directory})
+foreach(directory core core/cpu core/ops core/programs nn optim train/checkpoint train/data train/loop cuda examples
+    models tools bench fuzz)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt)
+    add_subdirectory(${directory})
+  endif()
 endforeach()

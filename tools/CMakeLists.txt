@@ -1,1 +1,2 @@
 wick_add_program(wick-checkpoint checkpoint/commands.c checkpoint/main.c)
+add_subdirectory(selftest)

@@ -89,7 +89,7 @@ void op_answers_free(op_answers *answers) {
 }
 
 bool op_answers_are_thorough(const op_answers *answers) {
-    return answers->thorough;
+    return answers && answers->thorough;
 }
 
 static void write_ints(FILE *file, wk_ints ints) {
@@ -139,6 +139,9 @@ static void write_question(FILE *file, const op_trial *trial, const char *key, c
 
 static answer *ask(const op_trial *trial, char *key, const char *kind, int written) {
     op_answers *answers = trial->run->answers;
+    if (!answers) {
+        return NULL;
+    }
     if (answers->questions) {
         write_question(answers->questions, trial, key, kind, written);
         return NULL;

@@ -2,23 +2,34 @@
 #include "tests/core/ops/checks.h"
 
 const op_check op_checks[OP_CHECK_COUNT] = {
-    {"values are PyTorch's", op_check_reference, SAMPLES_ACCEPTED | SAMPLES_REFUSED, FORMS_RECORDED, false, true},
-    {"dtypes promote as in PyTorch", op_check_dtypes, SAMPLES_ACCEPTED, FORMS_RECORDED, false, true},
-    {"strides change nothing", op_check_layouts, SAMPLES_ACCEPTED, FORMS_RECORDED, true, false},
-    {"threads change no bit", op_check_threads, SAMPLE_LARGE, FORMS_RECORDED, true, false},
-    {"random values follow their distribution", op_check_distribution, SAMPLE_LARGE, FORMS_RECORDED, true, false},
-    {"gradients match differences", op_check_gradients, SAMPLES_SMALL, FORMS_RECORDED, false, false},
-    {"a later write leaves gradients right or refused", op_check_saved, SAMPLES_SMALL, FORMS_RECORDED, false, true},
-    {"results alias as declared", op_check_aliases, SAMPLES_SMALL, FORMS_FRESH, true, false},
-    {"in place equals fresh", op_check_in_place, SAMPLES_ACCEPTED, FORMS_IN_PLACE, true, false},
-    {"out equals fresh", op_check_out, SAMPLES_ACCEPTED, FORMS_OUT, true, false},
+    {"values are PyTorch's", op_check_reference, SAMPLES_ACCEPTED | SAMPLES_REFUSED, FORMS_RECORDED, false, true,
+     CHECK_WITH_ANSWERS},
+    {"dtypes promote as in PyTorch", op_check_dtypes, SAMPLES_ACCEPTED, FORMS_RECORDED, false, true, CHECK_CPU},
+    {"strides change nothing", op_check_layouts, SAMPLES_ACCEPTED, FORMS_RECORDED, true, false, CHECK_ANY_DEVICE},
+    {"threads change no bit", op_check_threads, SAMPLE_LARGE, FORMS_RECORDED, true, false, CHECK_CPU},
+    {"random values follow their distribution", op_check_distribution, SAMPLE_LARGE, FORMS_RECORDED, true, false,
+     CHECK_CPU},
+    {"gradients match differences", op_check_gradients, SAMPLES_SMALL, FORMS_RECORDED, false, false, CHECK_CPU},
+    {"a later write leaves gradients right or refused", op_check_saved, SAMPLES_SMALL, FORMS_RECORDED, false, true,
+     CHECK_CPU},
+    {"results alias as declared", op_check_aliases, SAMPLES_SMALL, FORMS_FRESH, true, false, CHECK_CPU},
+    {"in place equals fresh", op_check_in_place, SAMPLES_ACCEPTED, FORMS_IN_PLACE, true, false, CHECK_ANY_DEVICE},
+    {"out equals fresh", op_check_out, SAMPLES_ACCEPTED, FORMS_OUT, true, false, CHECK_ANY_DEVICE},
     {"a destination may overlap an operand", op_check_overlap, SAMPLES_ACCEPTED, FORMS_IN_PLACE | FORMS_OUT, true,
-     false},
-    {"a bad destination is refused", op_check_bad_destinations, SAMPLES_SMALL, FORMS_IN_PLACE | FORMS_OUT, false,
-     false},
-    {"out refuses what requires grad", op_check_out_requires_grad, SAMPLES_SMALL, FORMS_OUT, false, false},
-    {"bad arguments are refused", op_check_bad_samples, SAMPLES_REFUSED, FORMS_ALL, false, false},
-    {"NULL and a pending error are refused", op_check_null_and_pending, SAMPLES_SMALL, FORMS_ALL, false, false},
+     false, CHECK_ANY_DEVICE},
+    {"a bad destination is refused", op_check_bad_destinations, SAMPLES_SMALL, FORMS_IN_PLACE | FORMS_OUT, false, false,
+     CHECK_CPU},
+    {"out refuses what requires grad", op_check_out_requires_grad, SAMPLES_SMALL, FORMS_OUT, false, false, CHECK_CPU},
+    {"bad arguments are refused", op_check_bad_samples, SAMPLES_REFUSED, FORMS_ALL, false, false, CHECK_ANY_DEVICE},
+    {"NULL and a pending error are refused", op_check_null_and_pending, SAMPLES_SMALL, FORMS_ALL, false, false,
+     CHECK_CPU},
+};
+
+const op_check op_device_checks[OP_DEVICE_CHECK_COUNT] = {
+    {"values and gradients are the CPU's, and repeat", op_check_against_cpu, SAMPLES_ACCEPTED, FORMS_RECORDED, false,
+     false, CHECK_ANY_DEVICE},
+    {"operands on two devices are refused, or right", op_check_two_devices, SAMPLES_SMALL, FORMS_RECORDED, false, false,
+     CHECK_ANY_DEVICE},
 };
 
 unsigned op_differentiable(const op_row *row) {
@@ -39,6 +50,20 @@ void op_prepare_any_form(op_trial *trial) {
         }
     }
     op_prepare(trial);
+}
+
+void op_for_each_typing(const op_trial *given, wk_dtype last, void (*check)(op_trial *trial)) {
+    for (wk_dtype first = 0; first <= last; first++) {
+        for (wk_dtype rest = 0; rest <= last; rest++) {
+            op_trial trial = *given;
+            int free_dtypes = op_sample_retype(&trial.sample, first, rest);
+            if (first == rest ? free_dtypes > 0 || first == 0 : free_dtypes > 1 && trial.sample.kind == SAMPLE_MIXED) {
+                wk_scope scope = wk_scope_begin();
+                check(&trial);
+                wk_scope_end(scope, NULL);
+            }
+        }
+    }
 }
 
 /* Whether the op's results have the shapes of the operands that its in-place form would overwrite. If not, that form
@@ -86,6 +111,7 @@ static void run_on_sample(op_run *run, const op_check *check, const op_row *row,
             if (row->functions[trial.form] && (check->forms >> trial.form & 1)) {
                 wk_scope scope = wk_scope_begin();
                 if (applies(&trial, dtype)) {
+                    run->trials++;
                     check->check(&trial);
                 }
                 op_expect(&trial, wk_error() == WK_OK, "the check itself failed: %s", wk_error_message());

@@ -16,6 +16,13 @@ enum {
     FORMS_ALL = FORMS_RECORDED | FORMS_OUT
 };
 
+/* Where a check is of use. Each value includes those before it. */
+typedef enum {
+    CHECK_WITH_ANSWERS, /* beside PyTorch's answers */
+    CHECK_CPU,          /* on the CPU alone: it is about the host's logic, or op_check_against_cpu carries it over */
+    CHECK_ANY_DEVICE
+} op_check_scope;
+
 typedef struct {
     const char *name;
     /* Gets a trial that is not yet prepared: row-major, with nothing wanted. An in-place form gets only the accepted
@@ -24,10 +31,13 @@ typedef struct {
     unsigned samples, forms;
     bool each_dtype; /* in every dtype that the op takes, and not float64 alone */
     bool asks;       /* it puts questions to PyTorch */
+    op_check_scope scope;
 } op_check;
 
 extern const op_check op_checks[];
-enum { OP_CHECK_COUNT = 15 };
+/* For a run on a device other than the CPU. */
+extern const op_check op_device_checks[];
+enum { OP_CHECK_COUNT = 15, OP_DEVICE_CHECK_COUNT = 2 };
 
 /* Runs a check on one row, adding to the run's counts. */
 void op_run_check(op_run *run, const op_check *check, const op_row *row);
@@ -36,6 +46,8 @@ void op_run_check(op_run *run, const op_check *check, const op_row *row);
 bool op_baseline(const op_trial *trial, op_trial *baseline);
 /* Prepares a trial, with row-major destinations if its form is OP_OUT. */
 void op_prepare_any_form(op_trial *trial);
+/* Calls `check` on a copy of the trial in each dtype up to `last`, and for a mixed sample in each pair of them. */
+void op_for_each_typing(const op_trial *given, wk_dtype last, void (*check)(op_trial *trial));
 /* OP_ALL_WANTED if the row has a backward, else none. */
 unsigned op_differentiable(const op_row *row);
 
@@ -54,5 +66,7 @@ void op_check_bad_destinations(const op_trial *given);
 void op_check_out_requires_grad(const op_trial *given);
 void op_check_bad_samples(const op_trial *given);
 void op_check_null_and_pending(const op_trial *given);
+void op_check_against_cpu(const op_trial *given);
+void op_check_two_devices(const op_trial *given);
 
 #endif

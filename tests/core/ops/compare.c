@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/support/twin.h"
+
 bool op_same_ints(wk_ints a, wk_ints b) {
     return a.n == b.n && memcmp(a.v, b.v, (size_t)a.n * sizeof(int64_t)) == 0;
 }
@@ -75,6 +77,7 @@ void op_agree_with(const op_trial *trial, const op_trial *expected, double slack
                    expected->result_count)) {
         return;
     }
+    slack *= trial->run->device.type == WK_DEVICE_CPU ? 1 : 2;
     for (int i = 0; i < trial->result_count && !trial->row->unset; i++) {
         agree_in_own_dtype(trial, "result", i, trial->results[i], expected->results[i], slack);
     }
@@ -96,7 +99,8 @@ op_snapshot op_take_snapshot(const op_trial *trial) {
         wk_tensor *t = i < OP_MAX_OPERANDS ? trial->tensors[i] : trial->out[i - OP_MAX_OPERANDS];
         if (t) {
             snapshot.entries[i].tensor = t;
-            snapshot.entries[i].copy = wk_clone(wk_detach(t));
+            snapshot.entries[i].copy =
+                wk_device_of(t).type == WK_DEVICE_CPU ? wk_clone(wk_detach(t)) : test_twin(t, WK_CPU);
             snapshot.entries[i].strides = wk_strides(t);
             snapshot.entries[i].data = wk_data_ptr(t);
             snapshot.entries[i].version = wk_version(t);
@@ -184,6 +188,11 @@ bool op_call_refused(op_trial *trial, wk_status status) {
     op_expect(trial, !status || trial->status == status, "status %d, expected %d: %s", trial->status, status,
               trial->message);
     op_expect(trial, op_is_named(trial), "the message does not name the op: %s", trial->message);
-    op_expect_unchanged(trial, &before);
+    if (trial->signalled) {
+        op_expect_unchanged(trial, &before);
+    } else { /* only a kernel can see a bad value, and by then the destination is spent */
+        op_expect(trial, trial->status == WK_ERROR_INDEX || trial->status == WK_ERROR_ARGUMENT,
+                  "is refused only at the next read: %s", trial->message);
+    }
     return true;
 }

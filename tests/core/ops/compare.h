@@ -15,7 +15,9 @@ double op_gradient_tolerance(const op_trial *trial);
 bool op_agree(const op_trial *trial, const char *what, int index, const wk_tensor *actual, const wk_tensor *expected,
               double tolerance);
 
-/* Compares results, written operands and the gradients that both trials have. `slack` scales the tolerances. */
+/* Compares results, written operands and the gradients that both trials have. `slack` scales the tolerances.
+ * On a GPU they are twice as wide: cuBLAS sums in another order for each layout and card, so two results that are both
+ * within the tolerance of the true one need not round alike. */
 void op_agree_with(const op_trial *trial, const op_trial *expected, double slack);
 
 /* A trial's operands and destinations at one moment. */
@@ -36,7 +38,7 @@ op_snapshot op_take_snapshot(const op_trial *trial);
  * writes, and change nothing else. */
 bool op_call_accepted(op_trial *trial);
 /* Makes the call on prepared operands. It must be refused, with `status` unless that is WK_OK, in words that name the
- * op, and change nothing. */
+ * op, and change nothing. On a GPU, a bad value may instead be refused by the next read. */
 bool op_call_refused(op_trial *trial, wk_status status);
 void op_expect_unchanged(const op_trial *trial, const op_snapshot *before);
 /* Whether the trial's message names its op. */

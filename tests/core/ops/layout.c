@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "tests/core/ops/sample.h"
+#include "tests/support/twin.h"
 
 const char *const op_layout_names[LAYOUT_COUNT + 1] = {"row-major",   "column-major", "channels-last",
                                                        "padded-rows", "sparse",       "broadcast"};
@@ -19,6 +20,7 @@ double *op_values_new(int64_t count) {
 
 double *op_values_of(const wk_tensor *t) {
     double *values = op_values_new(wk_numel(t));
+    t = t && wk_device_of(t).type != WK_DEVICE_CPU ? test_twin(t, WK_CPU) : t;
     wk_to_array(t, values, (size_t)wk_numel(t), WK_F64);
     return values;
 }
@@ -79,7 +81,7 @@ wk_tensor *op_lay_out(const double *values, op_geometry geometry, wk_dtype dtype
         cells[i] = gap;
     }
     place(cells + geometry.offset, &geometry, 0, values ? values : &gap, values != NULL);
-    *buffer = wk_to_dtype(wk_from_array(cells, WK_INTS(geometry.extent), WK_F64, device), dtype);
+    *buffer = wk_to_device(wk_to_dtype(wk_from_array(cells, WK_INTS(geometry.extent), WK_F64, WK_CPU), dtype), device);
     free(cells);
     return wk_detach(wk_as_strided(*buffer, geometry.shape, geometry.strides, geometry.offset));
 }

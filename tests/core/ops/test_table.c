@@ -46,5 +46,5 @@ static void fail_each_allocation(const op_trial *given) {
 }
 
 TEST(every_row_survives_each_allocation_failing) {
-    run_check(&(op_check){"allocations", fail_each_allocation, SAMPLES_SMALL, FORMS_ALL, false, false});
+    run_check(&(op_check){"allocations", fail_each_allocation, SAMPLES_SMALL, FORMS_ALL, false, false, CHECK_CPU});
 }

@@ -1,6 +1,7 @@
 /* Registering rows, and running one trial. */
 #include <stdarg.h>
 #include <stdlib.h>
+#include <wick/device.h>
 
 #include "tests/core/ops/table.h"
 
@@ -156,9 +157,13 @@ void op_backward(op_trial *trial) {
 }
 
 bool op_settle(op_trial *trial) {
-    trial->status = wk_error();
+    trial->status = wk_device_synchronize(trial->run->device);
     snprintf(trial->message, sizeof trial->message, "%s", wk_error_message());
     wk_error_clear();
+    if (trial->status != WK_OK) { /* a kernel may have found another error behind that one */
+        wk_device_synchronize(trial->run->device);
+        wk_error_clear();
+    }
     return trial->status == WK_OK;
 }
 
@@ -182,7 +187,9 @@ bool op_expect(const op_trial *trial, bool condition, const char *format, ...) {
         return true;
     }
     FILE *log = trial->run->log;
-    trial->run->failures++;
+    if (++trial->run->failures > trial->run->log_limit && trial->run->log_limit > 0) {
+        return false;
+    }
     fprintf(log, "%s(%s) with", trial->row->functions[trial->form], trial->sample.text);
     for (int i = 0; i < trial->sample.operand_count; i++) {
         op_layout layout = trial->layouts[i];

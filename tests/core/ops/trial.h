@@ -57,10 +57,11 @@ const op_row *op_rows(void);
 
 typedef struct {
     wk_device device;
-    op_answers *answers; /* PyTorch's */
+    op_answers *answers; /* PyTorch's, or NULL */
     FILE *log;           /* takes a line for each failure */
+    size_t log_limit;    /* unless 0, failures beyond so many are only counted */
     wk_generator *generator;
-    size_t calls, compared, failures; /* `compared` counts the answers */
+    size_t trials, calls, compared, failures; /* `compared` counts the answers */
 } op_run;
 
 /* A trial is a value: a check copies the one that it is given, changes the settings, and makes the call. */
@@ -103,7 +104,7 @@ void op_prepare(op_trial *trial);
 void op_call(op_trial *trial);
 void op_backward(op_trial *trial);
 
-/* Moves a pending error into the trial, and returns whether there was none. */
+/* Waits for the device, moves a pending error into the trial, and returns whether there was none. */
 bool op_settle(op_trial *trial);
 /* Prepares, calls, runs backward if anything is wanted, and settles. */
 bool op_evaluate(op_trial *trial);

@@ -68,16 +68,9 @@ static void check_one_typing(op_trial *trial) {
 
 /* The result's dtype, or a refusal, is PyTorch's; values and gradients are float64's, rounded. */
 void op_check_dtypes(const op_trial *given) {
-    const op_sample *sample = &given->sample;
-    wk_dtype last = sample->kind == SAMPLE_LARGE ? WK_F32 : sample->last_dtype;
-    for (wk_dtype first = 0; first <= last; first++) {
-        for (wk_dtype rest = 0; rest <= last; rest++) {
-            op_trial trial = *given;
-            int free_dtypes = op_sample_retype(&trial.sample, first, rest);
-            if (first == rest ? free_dtypes > 0 : free_dtypes > 1 && sample->kind == SAMPLE_MIXED) {
-                check_one_typing(&trial);
-            }
-        }
+    op_sample sample = given->sample;
+    if (op_sample_retype(&sample, WK_F64, WK_F64) > 0) {
+        op_for_each_typing(given, sample.kind == SAMPLE_LARGE ? WK_F32 : sample.last_dtype, check_one_typing);
     }
 }
 

@@ -1,0 +1,36 @@
+# The CUDA back end on the simulator.
+if(NOT WICK_WITH_CUDA)
+  set(reason "WICK_WITH_CUDA is off, as it is where CMake finds no CUDA toolkit")
+elseif(WICK_SANITIZE MATCHES thread)
+  set(reason "the simulator uses ThreadSanitizer's hooks itself")
+endif()
+if(DEFINED reason)
+  message(NOTICE "The tests of CUDA are skipped: ${reason}")
+  add_test(NAME cuda COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${reason}")
+  set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  return()
+endif()
+
+add_subdirectory(sim)
+
+add_library(wick_simulated_support OBJECT support/helpers.c)
+target_compile_definitions(wick_simulated_support PUBLIC WICK_SIMULATED_PLUGIN="$<TARGET_FILE:wick_cuda_sim>")
+target_include_directories(wick_simulated_support SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(wick_simulated_support PUBLIC wick_test_support wick_cuda_sim)
+
+# wick_add_simulated_suite(NAME SOURCE...): a suite whose CUDA devices are simulated. CTest runs it in both orders.
+function(wick_add_simulated_suite name)
+  wick_add_suite(${name} ${ARGN})
+  target_link_libraries(test_${name} PRIVATE wick_simulated_support)
+  add_test(NAME ${name}_reversed COMMAND test_${name})
+  set_tests_properties(${name}_reversed PROPERTIES ENVIRONMENT WICK_SIM_REVERSED=1)
+endfunction()
+
+wick_sources(sources *.c)
+wick_add_simulated_suite(cuda ${sources})
+
+if(TARGET wick-selftest)
+  file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate INPUT ${CMAKE_CURRENT_SOURCE_DIR}/support/simulate.in
+    USE_SOURCE_PERMISSIONS)
+  add_custom_target(simulate DEPENDS wick-selftest wick_cuda_sim)
+endif()

@@ -1,0 +1,199 @@
+/* Doubles of cuBLAS's handles and matrix products: the checks of their arguments. */
+#include "tests/cuda/sim/gemm.h"
+#include "tests/cuda/sim/memory.h"
+#include "tests/cuda/sim/streams.h"
+
+#pragma GCC visibility push(default)
+#include <cublas_v2.h>
+#pragma GCC visibility pop
+#include <stdlib.h>
+
+enum { WORKSPACE_ALIGNMENT = 256 };
+
+struct cublasContext {
+    int device;
+    cudaStream_t stream;
+    cublasMath_t math;
+    cublasPointerMode_t pointer_mode;
+    void *workspace;
+    size_t workspace_bytes;
+};
+
+static cublasHandle_t *handles;
+static size_t handle_count;
+
+static size_t index_of(cublasHandle_t handle) {
+    size_t i = 0;
+    while (i < handle_count && handles[i] != handle) {
+        i++;
+    }
+    return i;
+}
+
+#define ENTER_WITH(handle) \
+    SIM_ENTER_OR(CUBLAS_STATUS_EXECUTION_FAILED); \
+    if (index_of(handle) == handle_count) { \
+        return CUBLAS_STATUS_NOT_INITIALIZED; \
+    } \
+    (void)0
+
+cublasStatus_t cublasCreate(cublasHandle_t *handle) {
+    SIM_ENTER_OR(CUBLAS_STATUS_NOT_INITIALIZED);
+    *handle = sim_new(sizeof **handle);
+    (*handle)->device = sim_device;
+    handles = sim_grow(handles, handle_count, sizeof *handles);
+    handles[handle_count++] = *handle;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+    ENTER_WITH(handle);
+    sim_counted.synchronizations++;
+    size_t index = index_of(handle);
+    handles[index] = handles[--handle_count];
+    free(handle);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
+    ENTER_WITH(handle);
+    handle->stream = streamId;
+    handle->workspace_bytes = 0;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t workspaceSizeInBytes) {
+    ENTER_WITH(handle);
+    if ((uintptr_t)workspace % WORKSPACE_ALIGNMENT != 0) {
+        return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    handle->workspace = workspace;
+    handle->workspace_bytes = workspaceSizeInBytes;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+static cublasMath_t without_flags(cublasMath_t mode) {
+    return mode & ~(unsigned)CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+    ENTER_WITH(handle);
+    if (without_flags(mode) > CUBLAS_TF32_TENSOR_OP_MATH) {
+        return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    handle->math = without_flags(mode);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetPointerMode(cublasHandle_t handle, cublasPointerMode_t mode) {
+    ENTER_WITH(handle);
+    handle->pointer_mode = mode;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetAtomicsMode(cublasHandle_t handle, cublasAtomicsMode_t mode) {
+    ENTER_WITH(handle);
+    return mode <= CUBLAS_ATOMICS_ALLOWED ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
+}
+
+const char *cublasGetStatusName(cublasStatus_t status) {
+#define NAME(status) [status] = #status
+    static const char *const names[] = {NAME(CUBLAS_STATUS_SUCCESS), NAME(CUBLAS_STATUS_NOT_INITIALIZED),
+                                        NAME(CUBLAS_STATUS_INVALID_VALUE), NAME(CUBLAS_STATUS_EXECUTION_FAILED),
+                                        NAME(CUBLAS_STATUS_NOT_SUPPORTED)};
+    return status < sizeof names / sizeof names[0] && names[status] ? names[status] : "an unknown status";
+}
+
+const char *cublasGetStatusString(cublasStatus_t status) {
+    return cublasGetStatusName(status);
+}
+
+static bool has_leading_dimension(const sim_operand *o, int64_t rows, int64_t columns) {
+    return o->leading >= 1 && o->leading >= (o->transposed ? columns : rows);
+}
+
+static bool is_supported(const sim_gemm *g, cublasComputeType_t compute) {
+    cudaDataType in = g->a.type, out = g->c.type;
+    bool plain = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
+    if (in != g->b.type) {
+        return false;
+    }
+    if (in == CUDA_R_64F) {
+        return out == in && (compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC);
+    }
+    if (in == CUDA_R_32F) {
+        return out == in && (plain || compute == CUBLAS_COMPUTE_32F_FAST_TF32);
+    }
+    return in == CUDA_R_16BF && (out == in || out == CUDA_R_32F) && plain;
+}
+
+static cublasStatus_t multiply(cublasHandle_t handle, sim_gemm g, const void *alpha, const void *beta,
+                               cublasComputeType_t compute) {
+    ENTER_WITH(handle);
+    if (g.m < 0 || g.n < 0 || g.k < 0 || g.batch < 0 || !has_leading_dimension(&g.a, g.m, g.k) ||
+        !has_leading_dimension(&g.b, g.k, g.n) || !has_leading_dimension(&g.c, g.m, g.n) || !alpha || !beta) {
+        return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    if (!is_supported(&g, compute)) {
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    }
+    cudaStream_t stream = sim_find_stream(handle->stream);
+    if (!stream || sim_stream_device(stream) != sim_device || handle->device != sim_device) {
+        sim_fault("a cuBLAS handle or its stream does not belong to the current device, %d", sim_device);
+    }
+    if (handle->workspace_bytes && sim_device_of(handle->workspace, handle->workspace_bytes) != sim_device) {
+        sim_fault("cuBLAS has a workspace that is not its own: %s", sim_describe_address(handle->workspace));
+    }
+    sim_counted.products++;
+    g.device = sim_device;
+    g.tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 ||
+             (compute == CUBLAS_COMPUTE_32F && handle->math == CUBLAS_TF32_TENSOR_OP_MATH);
+    if (handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE) {
+        g.device_alpha = alpha;
+        g.device_beta = beta;
+    } else {
+        g.alpha = sim_load(alpha, sim_compute_type(&g), 0);
+        g.beta = sim_load(beta, sim_compute_type(&g), 0);
+    }
+    if (g.m > 0 && g.n > 0) {
+        *(sim_gemm *)sim_enqueue(stream, sim_run_gemm, sizeof g) = g;
+    }
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+/* Each product comes with sizes of 32 bits, and of 64. */
+#define MULTIPLY(stride_a, stride_b, stride_c, batch_count, is_listed) \
+    (void)algo; \
+    sim_gemm g = {.a = {A, Atype, lda, stride_a, transa != CUBLAS_OP_N}, \
+                  .b = {B, Btype, ldb, stride_b, transb != CUBLAS_OP_N}, \
+                  .c = {C, Ctype, ldc, stride_c, false}, \
+                  .m = m, \
+                  .n = n, \
+                  .k = k, \
+                  .batch = (batch_count), \
+                  .listed = (is_listed)}; \
+    bool known = (unsigned)transa <= CUBLAS_OP_C && (unsigned)transb <= CUBLAS_OP_C; \
+    return known ? multiply(handle, g, alpha, beta, computeType) : CUBLAS_STATUS_INVALID_VALUE
+#define HEAD(size) \
+    cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, size m, size n, size k, const void *alpha
+#define TAIL cublasComputeType_t computeType, cublasGemmAlgo_t algo
+#define PRODUCTS(suffix, size) \
+    cublasStatus_t cublasGemmEx##suffix(HEAD(size), const void *A, cudaDataType Atype, size lda, const void *B, \
+                                        cudaDataType Btype, size ldb, const void *beta, void *C, cudaDataType Ctype, \
+                                        size ldc, TAIL) { \
+        MULTIPLY(0, 0, 0, 1, false); \
+    } \
+    cublasStatus_t cublasGemmStridedBatchedEx##suffix( \
+        HEAD(size), const void *A, cudaDataType Atype, size lda, long long strideA, const void *B, cudaDataType Btype, \
+        size ldb, long long strideB, const void *beta, void *C, cudaDataType Ctype, size ldc, long long strideC, \
+        size batchCount, TAIL) { \
+        MULTIPLY(strideA, strideB, strideC, batchCount, false); \
+    } \
+    cublasStatus_t cublasGemmBatchedEx##suffix(HEAD(size), const void *const A[], cudaDataType Atype, size lda, \
+                                               const void *const B[], cudaDataType Btype, size ldb, const void *beta, \
+                                               void *const C[], cudaDataType Ctype, size ldc, size batchCount, TAIL) { \
+        MULTIPLY(0, 0, 0, batchCount, true); \
+    }
+
+PRODUCTS(, int)
+PRODUCTS(_64, int64_t)

@@ -1,0 +1,335 @@
+/* Doubles of the runtime's streams and events, and the two orders in which their work runs.
+ *
+ * When the host waits for a point in a stream, the forward order runs only what that point depends on, so a read that
+ * does not wait for its write finds nothing. The reversed order first runs all that the other streams can, so a write
+ * that does not wait for an earlier read spoils it. */
+#include "tests/cuda/sim/streams.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "tests/cuda/sim/memory.h"
+
+/* Reached when the stream has run `count` pieces of work. With no stream, it always is. */
+typedef struct {
+    cudaStream_t stream;
+    uint64_t count;
+} point;
+
+typedef struct work {
+    struct work *next;
+    point after;
+    void (*run)(void *payload);
+    max_align_t payload[];
+} work;
+
+/* One that is destroyed stays, since its work still runs and events refer to it. */
+struct CUstream_st {
+    work *first, *last;
+    uint64_t queued, done;
+    int device;
+    bool blocking, destroyed, polled;
+};
+
+struct CUevent_st {
+    point recorded;
+    double milliseconds;
+    unsigned flags, unrun_records;
+    int device;
+    bool destroyed, polled;
+};
+
+static cudaStream_t *streams, null_streams[SIM_MAX_DEVICES];
+static cudaEvent_t *events;
+static size_t stream_count, event_count;
+
+static bool is_reached(point p) {
+    return !p.stream || p.stream->done >= p.count;
+}
+
+static point end_of(cudaStream_t stream) {
+    return (point){stream, stream->queued};
+}
+
+static void run_first(cudaStream_t stream) {
+    work *first = stream->first;
+    if (first->run) {
+        first->run(first->payload);
+    }
+    stream->first = first->next;
+    stream->done++;
+    free(first);
+}
+
+static void run_all_but(cudaStream_t spared) {
+    for (size_t i = stream_count; i-- > 0;) {
+        while (streams[i] != spared && streams[i]->first && is_reached(streams[i]->first->after)) {
+            run_first(streams[i]);
+        }
+    }
+}
+
+static void reach(point goal) {
+    if (is_reached(goal)) {
+        return;
+    }
+    bool was_open = sim_open_arena(true);
+    while (!is_reached(goal)) {
+        if (sim_setting.reversed) {
+            run_all_but(goal.stream);
+        }
+        if (is_reached(goal.stream->first->after)) {
+            run_first(goal.stream);
+        } else {
+            reach(goal.stream->first->after);
+        }
+    }
+    sim_open_arena(was_open);
+}
+
+void sim_finish(cudaStream_t stream) {
+    reach(end_of(stream));
+}
+
+static work *append(cudaStream_t stream, point after, size_t bytes) {
+    work *added = sim_new(sizeof *added + bytes);
+    added->after = after;
+    *(stream->first ? &stream->last->next : &stream->first) = added;
+    stream->last = added;
+    stream->queued++;
+    return added;
+}
+
+/* A device's null stream and its blocking streams wait for each other. */
+static void order_with_null_stream(cudaStream_t stream) {
+    cudaStream_t null = null_streams[stream->device];
+    for (size_t i = 0; stream->blocking && i < stream_count; i++) {
+        cudaStream_t other = streams[i];
+        if (other->blocking && other->device == stream->device && other->first && (other == null) != (stream == null)) {
+            append(stream, end_of(other), 0);
+        }
+    }
+}
+
+void *sim_enqueue(cudaStream_t stream, void (*run)(void *payload), size_t bytes) {
+    order_with_null_stream(stream);
+    work *added = append(stream, (point){0}, bytes);
+    added->run = run;
+    return added->payload;
+}
+
+static cudaStream_t new_stream(bool blocking) {
+    cudaStream_t stream = sim_new(sizeof *stream);
+    stream->device = sim_device;
+    stream->blocking = blocking;
+    streams = sim_grow(streams, stream_count, sizeof *streams);
+    streams[stream_count++] = stream;
+    return stream;
+}
+
+cudaStream_t sim_find_stream(cudaStream_t handle) {
+    if (!handle) {
+        null_streams[sim_device] = null_streams[sim_device] ? null_streams[sim_device] : new_stream(true);
+        return null_streams[sim_device];
+    }
+    for (size_t i = 0; i < stream_count; i++) {
+        if (streams[i] == handle && !handle->destroyed) {
+            return handle;
+        }
+    }
+    return NULL;
+}
+
+int sim_stream_device(cudaStream_t stream) {
+    return stream->device;
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned int flags) {
+    SIM_ENTER();
+    if (!pStream || flags & ~(unsigned)cudaStreamNonBlocking) {
+        return sim_error(cudaErrorInvalidValue);
+    }
+    *pStream = new_stream(!flags);
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t *pStream) {
+    return cudaStreamCreateWithFlags(pStream, cudaStreamDefault);
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned int flags, int priority) {
+    (void)priority;
+    return cudaStreamCreateWithFlags(pStream, flags);
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    SIM_ENTER();
+    if (!stream || !sim_find_stream(stream)) {
+        return sim_error(cudaErrorInvalidResourceHandle);
+    }
+    stream->destroyed = true;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    SIM_ENTER();
+    stream = sim_find_stream(stream);
+    if (!stream) {
+        return sim_error(cudaErrorInvalidResourceHandle);
+    }
+    sim_counted.synchronizations++;
+    order_with_null_stream(stream);
+    sim_finish(stream);
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize(void) {
+    SIM_ENTER();
+    sim_counted.synchronizations++;
+    for (size_t i = 0; i < stream_count; i++) {
+        if (streams[i]->device == sim_device) {
+            sim_finish(streams[i]);
+        }
+    }
+    return cudaSuccess;
+}
+
+/* The first query finds unfinished work unfinished, and the second finds it done, so that a polling loop ends. */
+static cudaError_t poll(point goal, bool *polled) {
+    if (*polled) {
+        reach(goal);
+    }
+    *polled = !is_reached(goal);
+    return sim_error(*polled ? cudaErrorNotReady : cudaSuccess);
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+    SIM_ENTER();
+    stream = sim_find_stream(stream);
+    return stream ? poll(end_of(stream), &stream->polled) : sim_error(cudaErrorInvalidResourceHandle);
+}
+
+typedef struct {
+    cudaHostFn_t function;
+    void *user;
+} host_call;
+
+static void run_host_call(void *payload) {
+    const host_call *call = payload;
+    sim_open_arena(false);
+    call->function(call->user);
+    sim_open_arena(true);
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userData) {
+    SIM_ENTER();
+    stream = sim_find_stream(stream);
+    if (!stream || !fn) {
+        return sim_error(stream ? cudaErrorInvalidValue : cudaErrorInvalidResourceHandle);
+    }
+    *(host_call *)sim_enqueue(stream, run_host_call, sizeof(host_call)) = (host_call){fn, userData};
+    return cudaSuccess;
+}
+
+static bool is_event(cudaEvent_t handle) {
+    for (size_t i = 0; i < event_count; i++) {
+        if (events[i] == handle) {
+            return !handle->destroyed;
+        }
+    }
+    return false;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags) {
+    SIM_ENTER();
+    if (!event || flags & ~(unsigned)(cudaEventBlockingSync | cudaEventDisableTiming)) {
+        return sim_error(cudaErrorInvalidValue);
+    }
+    size_t i = 0;
+    while (i < event_count && !(events[i]->destroyed && events[i]->unrun_records == 0)) {
+        i++;
+    }
+    if (i == event_count) {
+        events = sim_grow(events, event_count, sizeof *events);
+        events[event_count++] = sim_new(sizeof **event);
+    }
+    *event = events[i];
+    **event = (struct CUevent_st){.flags = flags, .device = sim_device};
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t *event) {
+    return cudaEventCreateWithFlags(event, cudaEventDefault);
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    SIM_ENTER();
+    if (!is_event(event)) {
+        return sim_error(cudaErrorInvalidResourceHandle);
+    }
+    event->destroyed = true;
+    return cudaSuccess;
+}
+
+static void run_record(void *payload) {
+    cudaEvent_t event = *(cudaEvent_t *)payload;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    event->milliseconds = (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+    event->unrun_records--;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    SIM_ENTER();
+    stream = sim_find_stream(stream);
+    if (!stream || !is_event(event) || event->device != stream->device) {
+        return sim_error(cudaErrorInvalidResourceHandle);
+    }
+    *(cudaEvent_t *)sim_enqueue(stream, run_record, sizeof event) = event;
+    event->recorded = end_of(stream);
+    event->unrun_records++;
+    event->polled = false;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned int flags) {
+    SIM_ENTER();
+    stream = sim_find_stream(stream);
+    if (!stream || !is_event(event) || flags) {
+        return sim_error(flags ? cudaErrorInvalidValue : cudaErrorInvalidResourceHandle);
+    }
+    append(stream, event->recorded, 0);
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    SIM_ENTER();
+    if (!is_event(event)) {
+        return sim_error(cudaErrorInvalidResourceHandle);
+    }
+    sim_counted.synchronizations++;
+    reach(event->recorded);
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+    SIM_ENTER();
+    return is_event(event) ? poll(event->recorded, &event->polled) : sim_error(cudaErrorInvalidResourceHandle);
+}
+
+static bool is_timed(cudaEvent_t event) {
+    return is_event(event) && event->recorded.stream && !(event->flags & cudaEventDisableTiming);
+}
+
+/* The time is the simulator's own, and says nothing of a GPU. */
+cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
+    SIM_ENTER();
+    if (!is_timed(start) || !is_timed(end) || start->device != end->device) {
+        return sim_error(cudaErrorInvalidResourceHandle);
+    }
+    if (!is_reached(start->recorded) || !is_reached(end->recorded)) {
+        return sim_error(cudaErrorNotReady);
+    }
+    *ms = (float)(end->milliseconds - start->milliseconds);
+    return cudaSuccess;
+}

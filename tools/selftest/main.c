@@ -1,0 +1,183 @@
+/* wick-selftest: the op table on a device of the user's choice. */
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wick/device.h>
+
+#include "tests/core/ops/checks.h"
+
+enum { EXIT_USAGE = 2, FAILURES_SHOWN = 3 /* of one test: the rest mostly say the same */ };
+
+static const char usage[] =
+    "Usage: wick-selftest [OPTION...] [NAME...]\n"
+    "Checks every op of this build of Wick on this machine: values and gradients in every dtype,\n"
+    "any strides, in-place and out forms, repeatability and refusals. On a GPU the CPU is the\n"
+    "reference. A test is one check of one op.\n"
+    "\n"
+    "  NAME             only this op, such as matmul, or this family of ops, such as reductions\n"
+    "  --device NAME    cpu (the default), cuda or cuda:N\n"
+    "  --check TEXT     only the checks whose names hold TEXT\n"
+    "  --list           prints the names of the families, ops and checks\n"
+    "  --verbose        names each test before it runs\n"
+    "  --help, --version\n"
+    "\n"
+    "The last line is \"N passed, N failed\". Exits with 0 if all passed, 1 if not or if the\n"
+    "device cannot be used, and 2 on wrong usage.\n";
+
+typedef struct {
+    wk_device device;
+    const char *check;
+    bool list, verbose;
+    char **names;
+    int name_count;
+    size_t passed, failed;
+} session;
+
+static int wrong_usage(const char *problem, const char *word) {
+    fprintf(stderr, "wick-selftest: %s '%s'\nTry 'wick-selftest --help'.\n", problem, word);
+    return EXIT_USAGE;
+}
+
+/* A family is a file of rows. Valid until the next call. */
+static const char *family_of(const op_row *row) {
+    static char name[64];
+    snprintf(name, sizeof name, "%s", basename(row->file));
+    name[strcspn(name, ".")] = '\0';
+    return name;
+}
+
+static bool has_name(const op_row *row, const char *name) {
+    return strcmp(name, row->name) == 0 || strcmp(name, family_of(row)) == 0;
+}
+
+static bool is_chosen(const session *s, const op_row *row) {
+    bool chosen = s->name_count == 0;
+    for (int i = 0; i < s->name_count; i++) {
+        chosen |= has_name(row, s->names[i]);
+    }
+    return chosen;
+}
+
+/* The checks that suit the device, in turn; NULL after the last. */
+static const op_check *check_at(const session *s, int index) {
+    bool on_cpu = s->device.type == WK_DEVICE_CPU;
+    for (int i = on_cpu ? 0 : -OP_DEVICE_CHECK_COUNT; i < OP_CHECK_COUNT; i++) {
+        const op_check *check = i < 0 ? &op_device_checks[i + OP_DEVICE_CHECK_COUNT] : &op_checks[i];
+        bool suits = check->scope >= (on_cpu ? CHECK_CPU : CHECK_ANY_DEVICE);
+        if (suits && strstr(check->name, s->check) && index-- == 0) {
+            return check;
+        }
+    }
+    return NULL;
+}
+
+static void list(const session *s) {
+    const char *file = "";
+    for (const op_row *row = op_rows(); row; row = row->next) {
+        if (strcmp(file, row->file) != 0) {
+            printf("%s%s:", file[0] ? "\n" : "", family_of(row));
+        }
+        file = row->file;
+        printf(" %s", row->name);
+    }
+    printf("\n\nChecks on %s:\n", wk_device_name(s->device));
+    for (int i = 0; check_at(s, i); i++) {
+        printf("  %s\n", check_at(s, i)->name);
+    }
+}
+
+static void run_row(session *s, const op_row *row) {
+    for (int i = 0; check_at(s, i); i++) {
+        const op_check *check = check_at(s, i);
+        if (s->verbose) {
+            printf("%s: %s\n", row->name, check->name);
+        }
+        op_run run = {.device = s->device, .log = stdout, .log_limit = FAILURES_SHOWN};
+        op_run_check(&run, check, row);
+        if (run.failures > 0) {
+            printf("FAILED %s: %s (%zu times)\n", row->name, check->name, run.failures);
+        }
+        s->failed += run.failures > 0;
+        s->passed += run.failures == 0 && run.trials > 0;
+    }
+}
+
+static int run_all(session *s) {
+    bool on_cpu = s->device.type == WK_DEVICE_CPU;
+    const char *hardware = on_cpu ? wk_cpu_isa() : wk_cuda_get_device_name(s->device.index);
+    if (wk_device_synchronize(s->device) != WK_OK) {
+        const char *call_end = strstr(wk_error_message(), "(): ");
+        fprintf(stderr, "wick-selftest: %s\n", call_end ? call_end + strlen("(): ") : wk_error_message());
+        return EXIT_FAILURE;
+    }
+    printf("Wick %s on %s (%s)\n", wk_library_version(), wk_device_name(s->device), hardware);
+    for (const op_row *row = op_rows(); row; row = row->next) {
+        if (is_chosen(s, row)) {
+            run_row(s, row);
+        }
+    }
+    printf("%zu passed, %zu failed\n", s->passed, s->failed);
+    return s->failed == 0 && s->passed > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static bool is_known(const char *name) {
+    const op_row *row = op_rows();
+    while (row && !has_name(row, name)) {
+        row = row->next;
+    }
+    return row != NULL;
+}
+
+int main(int argc, char **argv) {
+    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
+                                            {"check", required_argument, NULL, 'c'},
+                                            {"list", no_argument, NULL, 'l'},
+                                            {"verbose", no_argument, NULL, 'v'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {0}};
+    session s = {.device = WK_CPU, .check = ""};
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    setenv("WICK_FIXED_THREADS", "1", 0); /* or a busy machine would run the check of threads on one */
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'd':
+            if (wk_device_parse(optarg, &s.device) != WK_OK) {
+                return wrong_usage("--device takes cpu, cuda or cuda:N, not", optarg);
+            }
+            break;
+        case 'c':
+            s.check = optarg;
+            break;
+        case 'l':
+            s.list = true;
+            break;
+        case 'v':
+            s.verbose = true;
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            return EXIT_SUCCESS;
+        case 'V':
+            printf("wick-selftest %s\n", wk_library_version());
+            return EXIT_SUCCESS;
+        default:
+            return wrong_usage(option == ':' ? "no value after" : "unknown option", argv[optind - 1]);
+        }
+    }
+    s.names = argv + optind;
+    s.name_count = argc - optind;
+    for (int i = 0; i < s.name_count; i++) {
+        if (!is_known(s.names[i])) {
+            return wrong_usage("--list shows no op or family named", s.names[i]);
+        }
+    }
+    if (!check_at(&s, 0)) {
+        return wrong_usage("--list shows no check on this device whose name holds", s.check);
+    }
+    if (s.list) {
+        list(&s);
+        return EXIT_SUCCESS;
+    }
+    return run_all(&s);
+}
