@@ -2,8 +2,12 @@
 #include "core/cpu/convolution_loops.h"
 #include "core/cpu/loops/tiles.h"
 
-/* A shorter slice spends too much of its time starting and finishing tiles. */
-enum { MIN_SLICE = 48 };
+enum {
+    /* A shorter slice spends too much of its time starting and finishing tiles. */
+    MIN_SLICE = 48,
+    /* The processor does not foresee rows that are a cache line long and far apart. */
+    PREFETCHED_ROWS = 32
+};
 
 WKI_INLINE bool is_narrow(const wki_listed_rows *list) {
     return sizeof(wki_value) == sizeof(float) && list->dtype == WK_BF16;
@@ -69,6 +73,10 @@ WKI_INLINE void move_rows(direction way, bool narrow, wki_value *values, int64_t
             move_transposed(way, values + row * pitch, pitch, &list, list.offsets[row]);
             row += strip;
             continue;
+        }
+        if (!may_transpose && list.columns > 1 && row + PREFETCHED_ROWS < list.rows) {
+            int64_t offset = wki_max(0, list.offsets[row + PREFETCHED_ROWS]);
+            __builtin_prefetch(list.data + offset * (int64_t)(narrow ? sizeof(uint16_t) : sizeof(wki_value)));
         }
         if (way == GATHER && list.offsets[row] < 0) {
             memset(values + row * pitch, 0, (size_t)list.columns * sizeof(wki_value));
