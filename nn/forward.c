@@ -3,6 +3,14 @@
 #include "core/runtime/scope.h"
 #include "nn/module.h"
 
+static _Thread_local wki_forward_watcher *watcher;
+
+wki_forward_watcher *wki_watch_forwards(wki_forward_watcher *next) {
+    wki_forward_watcher *before = watcher;
+    watcher = next;
+    return before;
+}
+
 /* Fills `outputs` through whichever forward the module has. */
 static wk_status run(wk_module *module, wk_tensors inputs, wk_tensor **outputs) {
     wki_site outer = wki_suspend();
@@ -27,6 +35,9 @@ static wk_status run(wk_module *module, wk_tensors inputs, wk_tensor **outputs) 
         }
     }
     wki_resume(outer);
+    if (watcher && !wk_error()) {
+        watcher->saw(watcher, module, (wk_tensors){outputs, module->output_count});
+    }
     return wk_error();
 }
 

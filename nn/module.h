@@ -62,6 +62,12 @@ static inline const char *wki_repr_bool(bool value) {
 wki_text wki_repr_float(double value);
 wki_text wki_repr_tuple(const int64_t *values, int count);
 
+/* Sees the outputs of each forward that this thread finishes. The call takes NULL for none, and returns what it was. */
+typedef struct wki_forward_watcher {
+    void (*saw)(struct wki_forward_watcher *self, const wk_module *module, wk_tensors outputs);
+} wki_forward_watcher;
+wki_forward_watcher *wki_watch_forwards(wki_forward_watcher *next);
+
 /* Each module's mode, in memory that the scope owns; NULL on failure. Restoring works with an error pending. */
 typedef struct wki_module_modes wki_module_modes;
 const wki_module_modes *wki_module_save_modes(wk_module *module);
