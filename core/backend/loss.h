@@ -7,7 +7,15 @@
 #include "core/backend/backend.h"
 
 /* logits and grad_logits are [N, C, M] of one floating-point dtype, and target is [N, M] of int64 or uint8. `loss`, in
- * the logits' dtype, is [N, M] for WK_REDUCTION_NONE and one element otherwise; backward reads its gradient there. */
+ * the logits' dtype or their compute type, is [N, M] for WK_REDUCTION_NONE and one element otherwise; backward reads
+ * its gradient there.
+ *
+ * With smoothing e, class weights w, and P classes whose logits are not -inf, a row's loss is
+ *
+ *     -sum over c of share[c] * log_softmax[c],   share[c] = w[c] * ((c is one of the P ? e / P : 0) + (c == target ? 1
+ * - e : 0)),
+ *
+ * and its gradient is softmax * sum(share) - share. A class with no share adds nothing. */
 typedef struct {
     wki_array logits, target, loss, grad_logits;
     wki_array weight; /* optional [C], of any floating-point dtype */

@@ -1,12 +1,9 @@
-/* Cross-entropy from logits, and its gradient. With smoothing e, class weights w and C classes, a row's loss is
- *
- *     -sum over c of share[c] * log_softmax[c],   where share[c] = w[c] * (e / C + (c == target ? 1 - e : 0)),
- *
- * and its gradient is softmax * sum(share) - share. Forward saves each row's softmax terms, and then the divisor. */
+/* Cross-entropy from logits, and its gradient. Forward saves each row's softmax terms, and then the divisor. */
 #include <inttypes.h>
 
 #include "core/backend/loss.h"
 #include "core/cpu/lines.h"
+#include "core/cpu/loss_loops.h"
 #include "core/cpu/stream.h"
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
@@ -16,23 +13,22 @@ enum { CLASS_DIM = 1, CYCLES_PER_LOGIT = 3 };
 typedef struct {
     const wki_cross_entropy_args *args;
     const wki_loops *loops;
+    const wki_loss_loops *smoothing; /* NULL for none */
     int64_t rows, classes;
-    double smooth_share; /* e / C */
-    double weight_sum;
     wki_softmax_terms *terms; /* a row */
     double *divisor;
     /* One allocation, which starts at `targets`. */
     int64_t *targets;
-    double *losses;  /* a row; in backward, their gradients */
-    double *weights; /* NULL for all ones */
+    double *losses; /* a row; in backward, their gradients */
+    void *weights;  /* in the compute type; NULL for all ones, but never with smoothing */
 } loss_pass;
-
-static double weight_of(const loss_pass *pass, int64_t class_index) {
-    return pass->weights ? pass->weights[class_index] : 1;
-}
 
 static double get_value(const loss_pass *pass, const void *values, int64_t i) {
     return pass->loops->dtype == WK_F32 ? ((const float *)values)[i] : ((const double *)values)[i];
+}
+
+static double weight_of(const loss_pass *pass, int64_t class_index) {
+    return pass->weights ? get_value(pass, pass->weights, class_index) : 1;
 }
 
 static void subtract_from_value(const loss_pass *pass, void *values, int64_t i, double amount) {
@@ -59,14 +55,13 @@ static wk_status check_targets(const loss_pass *pass) {
 static wk_status begin_pass(loss_pass *pass, const wki_cross_entropy_args *args) {
     int64_t rows = wki_array_numel(&args->target);
     int64_t classes = args->logits.sizes[CLASS_DIM];
-    bool has_weights = wki_array_present(&args->weight);
+    bool has_weights = wki_array_present(&args->weight) || args->label_smoothing != 0;
     *pass = (loss_pass){
         .args = args,
         .loops = wki_loops_for[args->logits.dtype],
+        .smoothing = args->label_smoothing != 0 ? wki_loss_loops_for(args->logits.dtype) : NULL,
         .rows = rows,
         .classes = classes,
-        .smooth_share = args->label_smoothing / (double)wki_max(classes, 1),
-        .weight_sum = has_weights ? 0 : (double)classes,
         .terms = args->saved.data,
         .divisor = (double *)args->saved.data + 2 * rows,
         .targets = wki_alloc_array((size_t)(2 * rows + (has_weights ? classes : 0)), sizeof(wki_wide)),
@@ -76,12 +71,11 @@ static wk_status begin_pass(loss_pass *pass, const wki_cross_entropy_args *args)
     }
     pass->losses = (double *)(pass->targets + rows);
     wki_array_load(&args->target, WK_I64, pass->targets);
-    if (has_weights) {
-        pass->weights = pass->losses + rows;
-        wki_array_load(&args->weight, WK_F64, pass->weights);
-        for (int64_t c = 0; c < classes; c++) {
-            pass->weight_sum += pass->weights[c];
-        }
+    pass->weights = has_weights ? pass->losses + rows : NULL;
+    if (wki_array_present(&args->weight)) {
+        wki_array_load(&args->weight, pass->loops->dtype, pass->weights);
+    } else if (has_weights) {
+        pass->loops->load(pass->weights, &(double){1}, WK_F64, 0, classes);
     }
     return check_targets(pass);
 }
@@ -92,14 +86,6 @@ static wk_status for_each_row(const loss_pass *pass, const wki_array *out,
         out, {&pass->args->logits}, pass->loops, pass->loops, CLASS_DIM, CYCLES_PER_LOGIT, body, pass});
 }
 
-/* A class with no share adds nothing, even if it is masked out. */
-static double class_loss(const loss_pass *pass, const wki_line *line, int64_t class_index, double share) {
-    wki_softmax_terms terms = pass->terms[line->index];
-    double minus_log_softmax = terms.max - get_value(pass, line->in[0], class_index) + terms.log_sum;
-    share *= weight_of(pass, class_index);
-    return share == 0 && minus_log_softmax > 0 ? 0 : share * minus_log_softmax;
-}
-
 static void forward_row(const void *context, const wki_line *line) {
     const loss_pass *pass = context;
     int64_t target = pass->targets[line->index];
@@ -108,11 +94,17 @@ static void forward_row(const void *context, const wki_line *line) {
         pass->losses[line->index] = 0;
         return;
     }
-    pass->terms[line->index] = pass->loops->softmax_terms(line->in[0], pass->classes);
-    double loss = class_loss(pass, line, target, 1 - pass->args->label_smoothing);
-    for (int64_t c = 0; c < pass->classes && pass->smooth_share != 0; c++) {
-        loss += class_loss(pass, line, c, pass->smooth_share);
+    const void *x = line->in[0];
+    wki_softmax_terms terms = pass->loops->softmax_terms(x, pass->classes);
+    double share = (1 - pass->args->label_smoothing) * weight_of(pass, target);
+    double minus_log_softmax = terms.max - get_value(pass, x, target) + terms.log_sum;
+    double loss = share == 0 && minus_log_softmax > 0 ? 0 : share * minus_log_softmax;
+    if (pass->smoothing) {
+        double sum = pass->smoothing->shortfall(x, pass->weights, pass->classes, terms.max) +
+                     pass->smoothing->weight_sum(x, pass->weights, pass->classes) * terms.log_sum;
+        loss += sum * pass->args->label_smoothing / pass->smoothing->count(x, pass->classes);
     }
+    pass->terms[line->index] = terms;
     pass->losses[line->index] = loss;
 }
 
@@ -150,11 +142,17 @@ static void backward_row(const void *context, const wki_line *line) {
     }
     double grad = pass->losses[pass->args->reduction == WK_REDUCTION_NONE ? line->index : 0] / *pass->divisor;
     double target_share = (1 - pass->args->label_smoothing) * weight_of(pass, target);
-    double all_shares = target_share + pass->smooth_share * pass->weight_sum;
-    pass->loops->scaled_softmax(line->out, line->in[0], pass->classes, pass->terms[line->index], grad * all_shares);
+    const void *x = line->in[0];
+    double all_shares = target_share;
+    double smooth_share = 0;
+    if (pass->smoothing) {
+        smooth_share = pass->args->label_smoothing / pass->smoothing->count(x, pass->classes);
+        all_shares += smooth_share * pass->smoothing->weight_sum(x, pass->weights, pass->classes);
+    }
+    pass->loops->scaled_softmax(line->out, x, pass->classes, pass->terms[line->index], grad * all_shares);
     subtract_from_value(pass, line->out, target, grad * target_share);
-    for (int64_t c = 0; c < pass->classes && pass->smooth_share != 0; c++) {
-        subtract_from_value(pass, line->out, c, grad * pass->smooth_share * weight_of(pass, c));
+    if (pass->smoothing) {
+        pass->smoothing->subtract_weights(line->out, x, pass->weights, pass->classes, grad * smooth_share);
     }
 }
 

@@ -1,12 +1,10 @@
-/* Cross-entropy, fused with its log-softmax. */
-#include <inttypes.h>
-
+/* Cross-entropy against classes, fused with its log-softmax. */
 #include "core/backend/loss.h"
-#include "core/ops/op.h"
+#include "core/ops/losses.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_cross_entropy_options, label_smoothing);
 
-enum { LOGITS, TARGET, WEIGHT };
+enum { LOGITS = WKI_LOSS_INPUT, TARGET = WKI_LOSS_TARGET, WEIGHT = WKI_LOSS_WEIGHT };
 enum { LOSS, SAVED };
 
 wk_status wk_cross_entropy_options_init(wk_cross_entropy_options *options, size_t size) {
@@ -23,41 +21,22 @@ static wk_ints as_three_dims(const wk_ints *shape) {
     return result;
 }
 
-static wk_status check_options(const wk_cross_entropy_options *o) {
-    if ((unsigned)o->reduction > WK_REDUCTION_NONE) {
-        return wki_fail(WK_ERROR_ARGUMENT, "%d is not a reduction", (int)o->reduction);
-    }
-    if (!(o->label_smoothing >= 0 && o->label_smoothing <= 1)) {
-        return wki_fail(WK_ERROR_ARGUMENT, "label_smoothing must be from 0 to 1, not %g", o->label_smoothing);
-    }
-    return WK_OK;
-}
+typedef struct {
+    wk_cross_entropy_options options;
+    /* Under autocast. The kernel computes in float32 anyway, so the logits need no converted copy. */
+    bool widens_loss;
+} settings;
 
 static wk_status plan_cross_entropy(wki_call *call) {
-    const wk_cross_entropy_options *o = call->attributes;
-    const wk_tensor *logits = call->inputs.v[LOGITS];
-    const wk_tensor *target = call->inputs.v[TARGET];
-    const wk_tensor *weight = call->inputs.v[WEIGHT];
-    if (check_options(o) || wki_require_floating(logits, "the logits") || wki_require_floating(weight, "the weight") ||
-        (target->dtype != WK_U8 && wki_require_dtype(target, WK_I64, "the target"))) {
+    const settings *s = call->attributes;
+    if (wki_check_class_inputs(call, false)) {
         return wk_error();
     }
-    wki_geometry rows = logits->geometry;
-    if (wki_rank(logits) > 0) {
-        wki_remove_dim(&rows, wki_rank(logits) == 1 ? 0 : 1);
-    }
-    if (wki_rank(logits) == 0 || !wki_same_shape(&rows.shape, wki_shape(target))) {
-        return wki_fail(WK_ERROR_SHAPE,
-                        "logits of shape %s do not go with a target of shape %s: they must be [N, C, ...] and [N, ...]",
-                        wki_shape_text(logits).text, wki_shape_text(target).text);
-    }
-    int64_t classes = as_three_dims(wki_shape(logits)).v[1];
-    if (weight && !wki_same_shape(wki_shape(weight), &WK_INTS(classes))) {
-        return wki_fail(WK_ERROR_SHAPE, "the weight has shape %s, but there are %" PRId64 " classes",
-                        wki_shape_text(weight).text, classes);
-    }
-    wki_result_row_major(call, o->reduction == WK_REDUCTION_NONE ? rows.shape : WK_NO_DIMS, logits->dtype);
-    return wk_error() ? wk_error() : wki_result_row_major(call, WK_INTS(2 * wki_numel(&rows.shape) + 1), WK_F64);
+    const wk_ints *rows = wki_shape(call->inputs.v[TARGET]);
+    wk_dtype dtype = call->inputs.v[LOGITS]->dtype;
+    wki_result_row_major(call, s->options.reduction == WK_REDUCTION_NONE ? *rows : WK_NO_DIMS,
+                         s->widens_loss ? wki_compute_dtype(dtype) : dtype);
+    return wk_error() ? wk_error() : wki_result_row_major(call, WK_INTS(2 * wki_numel(rows) + 1), WK_F64);
 }
 
 /* The kernel's arguments, and the geometries that they point to. */
@@ -98,8 +77,11 @@ static wk_status run_cross_entropy(const wki_call *call) {
 }
 
 static wk_tensor *cross_entropy_gradient(const wki_backward *b, size_t input) {
+    if (b->recording) {
+        return wki_composed_cross_entropy_gradient(b, b->attributes);
+    }
     kernel_call k;
-    wk_tensor *result = wk_empty(*wki_input_shape(b, input), b->grad->dtype, wk_device_of(b->grad));
+    wk_tensor *result = wk_empty(*wki_input_shape(b, input), b->in[LOGITS]->dtype, wk_device_of(b->grad));
     if (prepare(&k, b->attributes, b->in, b->grad, b->out[SAVED], result) ||
         b->grad->storage->backend->loss->cross_entropy_backward(&k.args)) {
         return NULL;
@@ -114,14 +96,19 @@ static const wki_op cross_entropy_op = {"cross_entropy",
                                         .plan = plan_cross_entropy,
                                         .run = run_cross_entropy,
                                         .saves = {WKI_IN(LOGITS) | WKI_IN(TARGET) | WKI_IN(WEIGHT) | WKI_OUT(SAVED)},
-                                        .gradient = cross_entropy_gradient,
-                                        .once_differentiable = true};
+                                        .gradient = cross_entropy_gradient};
 
 wk_tensor *wk_cross_entropy(wk_tensor *logits, wk_tensor *target, const wk_cross_entropy_options *options) {
-    wk_cross_entropy_options o = WK_CROSS_ENTROPY_DEFAULTS;
+    settings s = {WK_CROSS_ENTROPY_DEFAULTS, wk_get_autocast() != WK_F32};
+    wk_cross_entropy_options *o = &s.options;
     bool entered = wki_enter(cross_entropy_op.name, WKI_CALLER);
-    wki_options_read(&o, options, "wk_cross_entropy_options");
+    wki_options_read(o, options, "wk_cross_entropy_options");
+    wki_check_reduction(o->reduction);
+    if (!(o->label_smoothing >= 0 && o->label_smoothing <= 1)) {
+        wki_fail(WK_ERROR_ARGUMENT, "label_smoothing must be from 0 to 1, not %g", o->label_smoothing);
+    }
     wki_leave(entered);
-    return wki_run(WKI_CALL_OF(cross_entropy_op, .attributes = &o, .attributes_size = sizeof o,
-                               .inputs = WK_TENSORS(logits, target, o.weight)));
+    const wki_op *op = target && wki_is_floating(target) ? &wki_soft_cross_entropy_op : &cross_entropy_op;
+    return wki_run(WKI_CALL_OF(*op, .attributes = &s, .attributes_size = sizeof s,
+                               .inputs = WK_TENSORS(logits, target, o->weight)));
 }

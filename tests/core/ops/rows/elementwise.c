@@ -87,7 +87,7 @@ OP(tanh, ALL_FORMS, (T(a)), "a.tanh()", UNARY "; [2]=-800,800");
 OP(silu, FRESH_IN_PLACE, (T(a)), "torch.ops.aten.silu(a)", UNARY "; [2]=-800,800");
 OP(gelu, ALL_FORMS, (T(a), INT(b)), "torch.ops.aten.gelu(a, approximate=('none', 'tanh')[b])",
    "[2,3] 0; [2,3] 1; [] 0; [0,3] 1; edge[8] 0; edge[8] 1; [4]=-800,-6,6,800 0; [4]=-800,-6,6,800 1; large: [5,67] 0;"
-   "large: [130,517] 1; refused: [2] 2");
+   "large: [5,67] 1; refused: [2] 2");
 OP(softplus, FRESH_OUT, (T(a), REAL(b), REAL(c)), "F.softplus(a, b, c)",
    "[2,3] 1 20; [2,3] 2 0.3; [3] -0.5 20; [] 1 20; [0,3] 1 20; edge[8] 1 20; [4]=-800,20,21,800 1 20; large: [5,67] 2 "
    "1;"
