@@ -5,15 +5,14 @@
 #include <wick/autograd.h>
 #include <wick/elementwise.h>
 #include <wick/foreach.h>
-#include <wick/scope.h>
 #include <wick/tensor.h>
 
+#include "core/ops/norms.h"
 #include "core/runtime/error.h"
+#include "core/runtime/scope.h"
 #include "optim/parameters.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_clip_options, norm_type);
-
-static const double NORM_EPSILON = 1e-6; /* PyTorch's guard against dividing by zero */
 
 wk_status wk_clip_options_init(wk_clip_options *options, size_t size) {
     return wki_options_init(options, size, &(wk_clip_options)WK_CLIP_DEFAULTS, "wk_clip_options");
@@ -55,41 +54,52 @@ wk_tensor *wk_get_total_grad_norm(wk_tensors parameters, double p) {
     return end(call, wk_get_total_norm(gradients_of(parameters), p));
 }
 
-wk_tensor *wki_clip_factor(wk_tensor *norm, double max_norm) {
-    wk_tensor *one = wk_scalar(1);
-    wk_tensor *ratio = wk_div(wk_scalar(max_norm), wk_add_scalar(norm, NORM_EPSILON));
-    return wk_where(wk_isfinite(norm), wk_minimum(ratio, one), one);
-}
-
-static void scale_down(wk_tensors grads, wk_tensor *norm, double max_norm) {
-    if (wk_device_of(norm).type != WK_DEVICE_CPU) {
-        wk_foreach_mul_(grads, WK_TENSORS(wki_clip_factor(norm, max_norm)));
-        return;
-    }
-    /* Here a look at the norm is free, and spares those ops and often the whole pass over the gradients. */
-    double value = wk_item(norm);
-    if (isfinite(value) && value + NORM_EPSILON > max_norm) {
-        wk_foreach_mul_(grads, WK_TENSORS(wk_scalar(max_norm / (value + NORM_EPSILON))));
-    }
-}
-
-wk_tensor *wk_clip_grad_norm_(wk_tensors parameters, double max_norm, const wk_clip_options *options) {
-    frame call = begin("clip_grad_norm_", WKI_CALLER);
+wki_clip wki_clip_measure(wk_device device, const wki_array *grads, size_t count, double max_norm,
+                          const wk_clip_options *options, wk_tensor *skipped) {
     wk_clip_options o = WK_CLIP_DEFAULTS;
     wki_options_read(&o, options, "wk_clip_options");
     if (!(max_norm >= 0)) {
         wki_fail(WK_ERROR_ARGUMENT, "max_norm must be 0 or more, not %g", max_norm);
     }
-    wk_tensors grads = gradients_of(parameters);
-    wk_tensor *norm = wk_get_total_norm(grads, o.norm_type);
-    if (norm && o.error_if_nonfinite && !isfinite(wk_item(norm))) {
+    wki_measure_args args = {o.norm_type, max_norm, wki_array_of(wk_empty(WK_NO_DIMS, WK_F64, device)).data,
+                             o.error_if_nonfinite ? NULL : wki_array_of(skipped).data};
+    wk_tensor *norm = wk_error() ? NULL : wki_total_norm(device, grads, count, &args);
+    double value = norm && o.error_if_nonfinite ? wk_item(norm) : 0;
+    if (!isfinite(value)) {
         wki_fail(WK_ERROR_NOT_FINITE, "the gradients' total norm is %s, so they cannot be clipped",
-                 isnan(wk_item(norm)) ? "NaN" : "infinite");
+                 isnan(value) ? "NaN" : "infinite");
     }
-    if (!wk_error() && grads.n > 0) {
-        scale_down(grads, norm, max_norm);
+    return wk_error() ? (wki_clip){NULL, NULL} : (wki_clip){norm, args.clip_factor};
+}
+
+/* No two leaves' gradients share an element, so one pass can write them all. */
+static void scale_down(wk_tensors grads, const wki_array *arrays, wk_device device, const double *factor) {
+    /* On the CPU a look at the factor is free, and often spares the pass. */
+    if (device.type == WK_DEVICE_CPU && !(*factor < 1)) {
+        return;
     }
-    return end(call, norm);
+    wki_step_job *jobs = wki_scope_alloc(grads.n, sizeof *jobs);
+    for (size_t i = 0; jobs && i < grads.n && !wki_check_no_self_overlap(grads.v[i]); i++) {
+        jobs[i].arrays[WKI_PARAMETER] = jobs[i].arrays[WKI_GRAD] = arrays[i];
+    }
+    wki_step_args args = {WKI_UPDATE_COPY, .clip_factor = factor};
+    if (!wk_error() && !wki_backend_for(device)->optimizer->step(&args, jobs, grads.n)) {
+        for (size_t i = 0; i < grads.n; i++) {
+            wki_bump_version(grads.v[i]);
+        }
+    }
+}
+
+wk_tensor *wk_clip_grad_norm_(wk_tensors parameters, double max_norm, const wk_clip_options *options) {
+    frame call = begin("clip_grad_norm_", WKI_CALLER);
+    wk_tensors grads = gradients_of(parameters);
+    const wki_array *arrays = wki_arrays_to_measure(grads);
+    wk_device device = arrays && grads.n > 0 ? wk_device_of(grads.v[0]) : WK_CPU;
+    wki_clip clip = wki_clip_measure(device, arrays, grads.n, max_norm, options, NULL);
+    if (arrays && clip.factor) {
+        scale_down(grads, arrays, device, clip.factor);
+    }
+    return end(call, clip.norm);
 }
 
 wk_status wk_clip_grad_value_(wk_tensors parameters, double clip_value) {

@@ -13,7 +13,6 @@ struct wk_ema {
     double decay;
     int64_t n_averaged;
     bool applied;
-    const wki_backend *backend;
     size_t count;
     wk_tensor **parameters, **averages;
     wk_tensor **trained; /* the parameters' own values while the averages are applied; otherwise each is NULL */
@@ -40,9 +39,14 @@ void wk_ema_free(wk_ema *ema) {
     wki_free(ema);
 }
 
-/* Fails unless each of `tensors` still has the shape of its parameter. */
-static bool shapes_agree(const wk_ema *ema, wk_tensor *const *tensors) {
+/* Fails unless each of `tensors` still has the shape of its parameter, and all are on one device. */
+static bool fit_parameters(const wk_ema *ema, wk_tensor *const *tensors) {
     for (size_t i = 0; i < ema->count; i++) {
+        if (!wki_on_one_device(ema->parameters[i], ema->parameters[0]) ||
+            !wki_on_one_device(tensors[i], ema->parameters[0])) {
+            wki_fail(WK_ERROR_DEVICE, "parameter %zu is no longer on the device of the others and of their copies", i);
+            return false;
+        }
         wki_array parameter = wki_array_of(ema->parameters[i]);
         wki_array other = wki_array_of(tensors[i]);
         if (!wki_arrays_have_one_shape(&parameter, &other)) {
@@ -54,6 +58,17 @@ static bool shapes_agree(const wk_ema *ema, wk_tensor *const *tensors) {
     return true;
 }
 
+static wk_dtype dtype_of_average(const wk_tensor *parameter) {
+    return wk_dtype_of(parameter) == WK_F64 ? WK_F64 : WK_F32;
+}
+
+static wk_status follow_parameters(const wk_ema *ema) {
+    for (size_t i = 0; i < ema->count && !wk_error(); i++) {
+        wki_follow(ema->averages[i], ema->parameters[i], dtype_of_average(ema->parameters[i]));
+    }
+    return wk_error();
+}
+
 /* Moves each of `to` toward its counterpart in `from` by `weight`, in one pass. A weight of 1 copies. */
 static void blend(wk_ema *ema, wk_tensor *const *to, wk_tensor *const *from, double weight) {
     static const int64_t no_dims[1];
@@ -61,10 +76,11 @@ static void blend(wk_ema *ema, wk_tensor *const *to, wk_tensor *const *from, dou
     for (size_t i = 0; i < ema->count; i++) {
         wki_array out = wki_array_of(to[i]);
         wki_array in = wki_array_of(from[i]);
-        wk_dtype compute = out.dtype == WK_F64 ? WK_F64 : WK_F32;
+        wk_dtype compute = dtype_of_average(to[i]);
         ema->jobs[i] = weight == 1 ? (wki_map_job){out, {in}, compute} : (wki_map_job){out, {out, in, number}, compute};
     }
-    ema->backend->map(weight == 1 ? WKI_FORMULA_COPY : WKI_FORMULA_LERP, 0, ema->jobs, ema->count);
+    wki_backend_for(wk_device_of(to[0]))
+        ->map(weight == 1 ? WKI_FORMULA_COPY : WKI_FORMULA_LERP, 0, ema->jobs, ema->count);
     for (size_t i = 0; i < ema->count; i++) {
         wki_bump_version(to[i]);
     }
@@ -84,7 +100,6 @@ static wk_ema *make(wk_tensors parameters, double decay) {
         return NULL;
     }
     *ema = (wk_ema){.decay = decay,
-                    .backend = wki_backend_for(wk_device_of(distinct[0])),
                     .parameters = wki_alloc_zeroed(count, sizeof *distinct),
                     .averages = wki_alloc_zeroed(count, sizeof *distinct),
                     .trained = wki_alloc_zeroed(count, sizeof *distinct),
@@ -120,7 +135,7 @@ static bool is_ready(const wk_ema *ema) {
     } else if (ema->applied) {
         wki_fail(WK_ERROR_ARGUMENT, "the parameters hold the averages. Call wk_ema_restore first.");
     }
-    return ema && !wk_error() && shapes_agree(ema, ema->averages);
+    return ema && !follow_parameters(ema) && fit_parameters(ema, ema->averages);
 }
 
 wk_status wk_ema_update(wk_ema *ema) {
@@ -162,7 +177,10 @@ wk_status wk_ema_apply(wk_ema *ema) {
 
 void wk_ema_restore(wk_ema *ema) {
     bool entered = wki_enter("ema_restore", WKI_CALLER);
-    if (ema && ema->applied && shapes_agree(ema, ema->trained)) {
+    for (size_t i = 0; ema && ema->applied && i < ema->count; i++) {
+        wki_follow(ema->trained[i], ema->parameters[i], wk_dtype_of(ema->trained[i]));
+    }
+    if (ema && ema->applied && fit_parameters(ema, ema->trained)) {
         blend(ema, ema->parameters, ema->trained, 1);
         release_all(ema->trained, ema->count);
         ema->applied = false;
@@ -174,7 +192,7 @@ wk_tensors wk_ema_averages(const wk_ema *ema) {
     if (!ema) {
         wk_error_set(WK_ERROR_ARGUMENT, "ema_averages(): the EMA is NULL");
     }
-    return !ema || wk_error() ? WK_NO_TENSORS : wki_share_list((wk_tensors){ema->averages, ema->count});
+    return !ema || follow_parameters(ema) ? WK_NO_TENSORS : wki_share_list((wk_tensors){ema->averages, ema->count});
 }
 
 wk_status wk_ema_state(wk_ema *ema, wk_state *state, const char *prefix) {
@@ -183,8 +201,8 @@ wk_status wk_ema_state(wk_ema *ema, wk_state *state, const char *prefix) {
     }
     wk_state_add_double(state, prefix, "decay", &ema->decay);
     wk_state_set_range(state, prefix, "decay", 0, 1);
-    wk_state_add_int(state, prefix, "n_averaged", &ema->n_averaged);
-    wk_state_set_range(state, prefix, "n_averaged", 0, 0x1p62 /* far from overflowing */);
+    wki_state_add_count(state, prefix, "n_averaged", &ema->n_averaged);
+    follow_parameters(ema);
     for (size_t i = 0; i < ema->count; i++) {
         char name[32];
         snprintf(name, sizeof name, "averages/%zu", i);

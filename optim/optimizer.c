@@ -1,52 +1,32 @@
-/* What all optimizers share, apart from the step: groups, hyperparameters and state. */
+/* An optimizer's life: making and combining optimizers, and their groups of parameters. */
 #include "optim/optimizer.h"
 
-#include <float.h>
-#include <math.h>
-#include <string.h>
 #include <wick/autograd.h>
-#include <wick/tensor.h>
-#include <wick/views.h>
+#include <wick/elementwise.h>
 
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
 #include "core/runtime/scope.h"
 #include "optim/parameters.h"
 
-/* Every range starts at 0. */
-static const struct {
-    double high;
-    const char *text;
-} ranges[] = {
-    [WKI_NOT_NEGATIVE] = {DBL_MAX, "be finite and not negative"},
-    [WKI_UP_TO_ONE] = {1, "lie in [0, 1]"},
-    [WKI_BELOW_ONE] = {1 - DBL_EPSILON / 2, "lie in [0, 1)"},
-};
-
 wk_status wki_optimizer_check(const wk_optimizer *optimizer, const char *call) {
     return optimizer ? wk_error() : wk_error_set(WK_ERROR_ARGUMENT, "%s(): the optimizer is NULL", call);
 }
 
-wk_status wki_check_hyperparameters(const wki_rule *rule, const wki_hyperparameters *values) {
-    for (int i = 0; rule->hyperparameters[i].name; i++) {
-        const wki_hyperparameter *field = &rule->hyperparameters[i];
-        if (!(values->v[i] >= 0 && values->v[i] <= ranges[field->range].high)) {
-            return wki_fail(WK_ERROR_ARGUMENT, "%s must %s, not %g", field->name, ranges[field->range].text,
-                            values->v[i]);
-        }
+wk_status wki_optimizer_check_idle(const wk_optimizer *optimizer, const char *call) {
+    if (optimizer && optimizer->is_stepping) {
+        return wk_error_set(WK_ERROR_ARGUMENT, "%s(): an update rule may not change its own optimizer", call);
     }
-    return rule->check ? rule->check(values) : wk_error();
+    return wki_optimizer_check(optimizer, call);
 }
 
 /* Puts the distinct parameters behind those that the optimizer has, without counting them yet. Returns their number. */
-static size_t stage_parameters(wk_optimizer *self, wk_tensors parameters) {
+static size_t stage_parameters(wk_optimizer *self, wk_tensors parameters, const wki_rule *rule) {
     size_t count = 0;
     wk_tensor **distinct = wki_distinct_parameters(parameters, &count);
     size_t total = self->count + count;
     if (!distinct || count == 0 || wki_reserve(&self->parameters, &self->parameter_capacity, total, sizeof *distinct) ||
-        wki_reserve(&self->grads, &self->grad_capacity, total, sizeof *self->grads) ||
-        wki_reserve(&self->slots, &self->slot_capacity, total, sizeof *self->slots) ||
-        wki_reserve(&self->jobs, &self->job_capacity, total, sizeof *self->jobs)) {
+        wki_reserve(&self->slots, &self->slot_capacity, total, sizeof *self->slots)) {
         return 0;
     }
     for (size_t i = 0; i < count; i++) {
@@ -54,6 +34,7 @@ static size_t stage_parameters(wk_optimizer *self, wk_tensors parameters) {
             wki_fail(WK_ERROR_AUTOGRAD, "parameter %zu is not a leaf, so backward would never give it a gradient",
                      self->count + i);
         }
+        wki_check_rank(rule, distinct[i], self->count + i);
         self->parameters[self->count + i] = distinct[i];
     }
     wk_tensors all = {self->parameters, total};
@@ -65,44 +46,131 @@ static size_t stage_parameters(wk_optimizer *self, wk_tensors parameters) {
     return count;
 }
 
-wk_status wki_optimizer_add_group(wk_optimizer *optimizer, wk_tensors parameters, const wki_hyperparameters *values) {
-    values = values ? values : &optimizer->defaults;
-    wki_check_hyperparameters(optimizer->rule, values);
+wk_status wki_check_rank(const wki_rule *rule, const wk_tensor *parameter, size_t index) {
+    if (rule->is_for_matrices && wk_dim(parameter) != 2) {
+        return wki_fail(WK_ERROR_SHAPE,
+                        "%s takes matrices only, and parameter %zu has shape %s. Give it to another optimizer, and "
+                        "join the two with wk_optimizer_combine.",
+                        rule->name, index, wki_ints_text(wk_shape(parameter)).text);
+    }
+    return WK_OK;
+}
+
+static wk_status add_group(wk_optimizer *self, wk_tensors parameters, const wki_rule *rule,
+                           const wki_hyperparameters *values) {
     wk_scope scope = wk_scope_begin();
-    size_t count = stage_parameters(optimizer, parameters);
+    size_t count = stage_parameters(self, parameters, rule);
     wk_scope_end(scope, NULL);
-    if (wk_error() ||
-        wki_reserve(&optimizer->groups, &optimizer->group_capacity, optimizer->group_count + 1, sizeof(wki_group *))) {
+    if (wk_error() || wki_reserve(&self->groups, &self->group_capacity, self->group_count + 1, sizeof(wki_group *))) {
         return wk_error();
     }
     wki_group *group = wki_alloc(sizeof *group);
     if (!group) {
         return wk_error();
     }
-    *group = (wki_group){.values = *values, .first = optimizer->count, .end = optimizer->count + count};
+    *group = (wki_group){.rule = rule, .values = *values, .first = self->count, .end = self->count + count};
     for (size_t i = group->first; i < group->end; i++) {
-        wki_array array = wki_array_of(wki_ref(optimizer->parameters[i]));
-        optimizer->slots[i] = (wki_slot){.checked = wki_placement_of(&array)};
+        wki_array array = wki_array_of(wki_ref(self->parameters[i]));
+        self->slots[i] = (wki_slot){.checked = wki_placement_of(&array)};
     }
-    optimizer->groups[optimizer->group_count++] = group;
-    optimizer->count = group->end;
+    self->groups[self->group_count++] = group;
+    self->count = group->end;
     return WK_OK;
 }
 
-wk_optimizer *wki_optimizer_new(const wki_rule *rule, wk_tensors parameters, const wki_hyperparameters *values) {
+wk_status wki_optimizer_add_group(wk_optimizer *optimizer, wk_tensors parameters, const void *options,
+                                  wki_group_call call) {
+    if (wki_optimizer_check_idle(optimizer, call.call)) {
+        return wk_error();
+    }
+    bool entered = wki_enter(call.call, call.caller);
+    size_t p = 0;
+    while (p < optimizer->part_count && !call.matches(optimizer->parts[p].rule)) {
+        p++;
+    }
+    if (p == optimizer->part_count) {
+        wki_fail(WK_ERROR_ARGUMENT, "the optimizer is %s%s, not %s", optimizer->parts[0].rule->name,
+                 optimizer->part_count > 1 ? " and others" : "", call.kind);
+    } else {
+        const wki_part *part = &optimizer->parts[p];
+        wki_hyperparameters values = options ? wki_read_hyperparameters(part->rule, options) : part->defaults;
+        wki_check_hyperparameters(part->rule, &values);
+        add_group(optimizer, parameters, part->rule, &values);
+    }
+    wki_leave(entered);
+    return wk_error();
+}
+
+static void destroy_rule(const wki_rule *rule) {
+    if (rule->destroy) {
+        rule->destroy(rule);
+    }
+}
+
+wk_optimizer *wki_optimizer_of(wki_part part, wk_tensors parameters) {
     if (parameters.n == 0) {
         wki_fail(WK_ERROR_ARGUMENT, "the list of parameters is empty");
     }
-    wk_optimizer *optimizer = wk_error() ? NULL : wki_alloc(sizeof *optimizer);
-    if (!optimizer) {
+    wki_check_hyperparameters(part.rule, &part.defaults);
+    wk_optimizer *self = wk_error() ? NULL : wki_alloc_zeroed(1, sizeof *self);
+    if (!self || wki_reserve(&self->parts, &self->part_capacity, 1, sizeof part) ||
+        add_group(self, parameters, part.rule, &part.defaults)) {
+        destroy_rule(part.rule);
+        wk_optimizer_free(self);
         return NULL;
     }
-    *optimizer = (wk_optimizer){.rule = rule, .defaults = *values};
-    if (wki_optimizer_add_group(optimizer, parameters, NULL)) {
-        wk_optimizer_free(optimizer);
-        return NULL;
-    }
+    self->parts[self->part_count++] = part;
+    return self;
+}
+
+wk_optimizer *wki_optimizer_new(const wki_rule *rule, wk_tensors parameters, const void *options, const char *call,
+                                const void *caller) {
+    bool entered = wki_enter(call, caller);
+    wk_optimizer *optimizer = wki_optimizer_of((wki_part){rule, wki_read_hyperparameters(rule, options)}, parameters);
+    wki_leave(entered);
     return optimizer;
+}
+
+/* Leaves `other` with nothing but its references to the parameters. On failure both are fit only to be freed. */
+static void absorb(wk_optimizer *self, wk_optimizer *other) {
+    size_t first = self->count;
+    wki_reserve(&self->parts, &self->part_capacity, self->part_count + other->part_count, sizeof *self->parts);
+    for (size_t g = 0; g < other->group_count && !wk_error(); g++) {
+        const wki_group *group = other->groups[g];
+        add_group(self, (wk_tensors){&other->parameters[group->first], group->end - group->first}, group->rule,
+                  &group->values);
+    }
+    if (wk_error() || (other->skipped && !wk_add_(wki_skipped_steps(self), wki_skipped_steps(other)))) {
+        return;
+    }
+    for (size_t i = 0; i < other->count; i++) {
+        self->slots[first + i] = other->slots[i];
+        other->slots[i] = (wki_slot){0};
+    }
+    for (size_t p = 0; p < other->part_count; p++) {
+        self->parts[self->part_count++] = other->parts[p];
+    }
+    other->part_count = 0;
+}
+
+wk_optimizer *wk_optimizer_combine(wk_optimizer *first, wk_optimizer *second) {
+    bool entered = wki_enter("optimizer_combine", WKI_CALLER);
+    if (!wki_optimizer_check(first, "optimizer_combine") && !wki_optimizer_check(second, "optimizer_combine")) {
+        if (first == second) {
+            wki_fail(WK_ERROR_ARGUMENT, "the two optimizers are the same one");
+        } else {
+            absorb(first, second);
+        }
+    }
+    if (second != first) {
+        wk_optimizer_free(second);
+    }
+    wki_leave(entered);
+    if (wk_error()) {
+        wk_optimizer_free(first);
+        return NULL;
+    }
+    return first;
 }
 
 void wk_optimizer_free(wk_optimizer *optimizer) {
@@ -112,18 +180,21 @@ void wk_optimizer_free(wk_optimizer *optimizer) {
     for (size_t i = 0; i < optimizer->count; i++) {
         wki_unref(optimizer->parameters[i]);
         wki_unref(optimizer->slots[i].step);
-        for (int k = 0; k < WKI_MAX_STATE_TENSORS; k++) {
+        for (int k = 0; k < WKI_MAX_STATE; k++) {
             wki_unref(optimizer->slots[i].state[k]);
         }
     }
     for (size_t g = 0; g < optimizer->group_count; g++) {
         wki_free(optimizer->groups[g]);
     }
+    for (size_t p = 0; p < optimizer->part_count; p++) {
+        destroy_rule(optimizer->parts[p].rule);
+    }
+    wki_unref(optimizer->skipped);
+    wki_free(optimizer->parts);
     wki_free(optimizer->groups);
     wki_free(optimizer->parameters);
-    wki_free(optimizer->grads);
     wki_free(optimizer->slots);
-    wki_free(optimizer->jobs);
     wki_free(optimizer);
 }
 
@@ -144,116 +215,4 @@ void wk_optimizer_zero_grad(wk_optimizer *optimizer) {
     for (size_t i = 0; optimizer && i < optimizer->count; i++) {
         wk_set_grad(optimizer->parameters[i], NULL);
     }
-}
-
-/* The hyperparameter's position, or -1 with an error raised. */
-static int find_hyperparameter(const wk_optimizer *optimizer, size_t group, const char *name, const char *call) {
-    if (wki_optimizer_check(optimizer, call)) {
-        return -1;
-    }
-    if (group >= optimizer->group_count) {
-        wk_error_set(WK_ERROR_INDEX, "%s(): there is no group %zu, only 0 to %zu", call, group,
-                     optimizer->group_count - 1);
-        return -1;
-    }
-    for (int i = 0; name && optimizer->rule->hyperparameters[i].name; i++) {
-        if (strcmp(optimizer->rule->hyperparameters[i].name, name) == 0) {
-            return i;
-        }
-    }
-    wk_error_set(WK_ERROR_NOT_FOUND, "%s(): %s has no hyperparameter '%s'", call, optimizer->rule->name,
-                 name ? name : "");
-    return -1;
-}
-
-double wk_optimizer_get(const wk_optimizer *optimizer, size_t group, const char *name) {
-    int position = find_hyperparameter(optimizer, group, name, "optimizer_get");
-    return position < 0 ? NAN : optimizer->groups[group]->values.v[position];
-}
-
-wk_status wk_optimizer_set(wk_optimizer *optimizer, size_t group, const char *name, double value) {
-    int position = find_hyperparameter(optimizer, group, name, "optimizer_set");
-    if (position < 0) {
-        return wk_error();
-    }
-    wki_hyperparameters values = optimizer->groups[group]->values;
-    values.v[position] = value;
-    if (position == WKI_LR) {
-        values.v[WKI_INITIAL_LR] = value;
-    }
-    bool entered = wki_enter("optimizer_set", WKI_CALLER);
-    if (!wki_check_hyperparameters(optimizer->rule, &values)) {
-        optimizer->groups[group]->values = values;
-    }
-    wki_leave(entered);
-    return wk_error();
-}
-
-wk_status wki_optimizer_make_state(wk_optimizer *optimizer, size_t index, int state_count) {
-    wki_slot *slot = &optimizer->slots[index];
-    wk_tensor *parameter = optimizer->parameters[index];
-    wk_scope scope = wk_scope_begin();
-    if (!slot->step) {
-        slot->step = wki_ref(wk_zeros(WK_NO_DIMS, WK_I64, wk_device_of(parameter)));
-    } else if (state_count > 0 && !slot->state[0]) {
-        /* Momentum was turned on midway, and a kernel fills a new buffer at step 0. */
-        wk_zero_(slot->step);
-    }
-    for (int k = 0; k < state_count; k++) {
-        if (!slot->state[k]) {
-            slot->state[k] = wki_ref(wk_zeros_like(parameter));
-        }
-    }
-    wk_scope_end(scope, NULL);
-    return wk_error();
-}
-
-/* "section/index/name". */
-static wki_text entry_name(const char *section, size_t index, const char *name) {
-    wki_text result;
-    snprintf(result.text, sizeof result.text, "%s/%zu/%s", section, index, name);
-    return result;
-}
-
-static void add_parameter_state(wk_optimizer *optimizer, size_t index, wk_state *state, const char *prefix) {
-    wki_slot *slot = &optimizer->slots[index];
-    slot->is_private = false;
-    wki_text step = entry_name("state", index, "step");
-    wk_state_add_tensor(state, prefix, step.text, slot->step);
-    wk_state_set_range(state, prefix, step.text, 0, 0x1p62 /* far from overflowing */);
-    for (int k = 0; k < WKI_MAX_STATE_TENSORS && slot->state[k]; k++) {
-        wk_state_add_tensor(state, prefix, entry_name("state", index, optimizer->rule->state_names[k]).text,
-                            slot->state[k]);
-    }
-}
-
-static void add_group_state(wk_optimizer *optimizer, size_t index, wk_state *state, const char *prefix) {
-    wki_group *group = optimizer->groups[index];
-    wk_state_require_int(state, prefix, entry_name("param_groups", index, "param_count").text,
-                         (int64_t)(group->end - group->first), "make the groups that the run began with");
-    for (int i = 0; optimizer->rule->hyperparameters[i].name; i++) {
-        const wki_hyperparameter *field = &optimizer->rule->hyperparameters[i];
-        wki_text name = entry_name("param_groups", index, field->state_name ? field->state_name : field->name);
-        wk_state_add_double(state, prefix, name.text, &group->values.v[i]);
-        wk_state_set_range(state, prefix, name.text, 0, ranges[field->range].high);
-    }
-    /* A load writes into live tensors, so every parameter needs its state now. */
-    int state_count = optimizer->rule->state_count(&group->values);
-    for (size_t i = group->first; i < group->end && !wk_error(); i++) {
-        wki_optimizer_make_state(optimizer, i, state_count);
-        add_parameter_state(optimizer, i, state, prefix);
-    }
-}
-
-wk_status wk_optimizer_state(wk_optimizer *optimizer, wk_state *state, const char *prefix) {
-    if (wki_optimizer_check(optimizer, "optimizer_state")) {
-        return wk_error();
-    }
-    bool entered = wki_enter("optimizer_state", WKI_CALLER);
-    wk_state_require_text(state, prefix, "type", optimizer->rule->name, "use the optimizer that the run began with");
-    for (size_t g = 0; g < optimizer->group_count; g++) {
-        add_group_state(optimizer, g, state, prefix);
-    }
-    wki_leave(entered);
-    return wk_error();
 }

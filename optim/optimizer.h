@@ -3,41 +3,108 @@
 #ifndef WICK_OPTIM_OPTIMIZER_H
 #define WICK_OPTIM_OPTIMIZER_H
 
-#include <wick/optimizer.h>
+#include <float.h>
+#include <wick/custom_optimizer.h>
 
-#include "core/backend/backend.h"
 #include "core/backend/optimizer.h"
 
-enum { WKI_MAX_HYPERPARAMETERS = 8, WKI_MAX_STATE_TENSORS = 2 };
-
 /* Every rule's hyperparameters start with these two, and its own follow from WKI_FIRST_OWN on. */
-enum { WKI_LR, WKI_INITIAL_LR, WKI_FIRST_OWN };
+enum { WKI_LR, WKI_INITIAL_LR, WKI_FIRST_OWN, WKI_MAX_HYPERPARAMETERS = WKI_FIRST_OWN + WK_MAX_HYPERPARAMETERS };
 
 typedef struct {
     double v[WKI_MAX_HYPERPARAMETERS];
 } wki_hyperparameters;
 
-typedef enum { WKI_NOT_NEGATIVE, WKI_UP_TO_ONE, WKI_BELOW_ONE } wki_range;
+typedef struct {
+    double low, high;
+    bool is_whole;
+    const char *text; /* what follows "must" in an error, where the bounds would not say it well */
+} wki_range;
+
+/* clang-format off */
+#define WKI_FINITE {-DBL_MAX, DBL_MAX, false, "be finite"}
+#define WKI_NOT_NEGATIVE {0, DBL_MAX, false, "be finite and not negative"}
+#define WKI_UP_TO_ONE {0, 1, false, NULL}
+#define WKI_BELOW_ONE {0, 1 - DBL_EPSILON / 2, false, "lie in [0, 1)"}
+#define WKI_FLAG {0, 1, true, "be 0 or 1"}
+#define WKI_WHOLE(low, high) {low, high, true, NULL}
+/* clang-format on */
+
+/* Fails unless the value is in the range. */
+wk_status wki_check_range(const char *name, double value, const wki_range *range);
+
+typedef enum { WKI_FIELD_DOUBLE, WKI_FIELD_INT64, WKI_FIELD_ENUM, WKI_FIELD_BOOL, WKI_FIELD_INT_FLAG } wki_field_type;
+
+/* Where a number lies in an options struct. */
+typedef struct {
+    size_t offset;
+    wki_field_type type;
+} wki_field;
+
+/* clang-format off */
+#define WKI_FIELD(options, name) \
+    {offsetof(options, name), _Generic(((options *)0)->name, double: WKI_FIELD_DOUBLE, int64_t: WKI_FIELD_INT64, \
+                                       unsigned: WKI_FIELD_ENUM, bool: WKI_FIELD_BOOL, int: WKI_FIELD_INT_FLAG)}
+/* clang-format on */
 
 typedef struct {
     const char *name; /* NULL ends a table */
+    wki_field field;
     wki_range range;
     const char *state_name; /* where PyTorch's state_dict has another */
+    bool is_optional;       /* in a checkpoint, because early ones lack it */
 } wki_hyperparameter;
 
+/* The start of a table's row, and a table's first two rows. */
+#define WKI_OPTION(options, option) #option, WKI_FIELD(options, option)
+#define WKI_RATES(options) \
+    {WKI_OPTION(options, lr), .range = WKI_NOT_NEGATIVE}, { \
+        "initial_lr", WKI_FIELD(options, lr), .range = WKI_NOT_NEGATIVE \
+    }
+
+typedef struct wki_group wki_group;
+
+/* A group's part of the step under way, with a job for each parameter that has a gradient. */
 typedef struct {
+    wk_optimizer *optimizer;
+    wki_group *group;
+    const wki_backend *backend;
+    wk_device device;
+    const double *clip_factor; /* as in wki_step_args */
+    const wki_step_job *jobs;
+    const size_t *indices; /* of the jobs' parameters in the optimizer */
+    size_t count;
+    void *prepared; /* the rule's own, from `prepare` to `update` */
+} wki_group_step;
+
+typedef struct wki_rule {
     const char *name;
     const wki_hyperparameter *hyperparameters;
-    const char *state_names[WKI_MAX_STATE_TENSORS];
-    /* How many of those tensors a parameter needs. */
-    int (*state_count)(const wki_hyperparameters *values);
+    const char *options_name;
+    const void *default_options;
+
+    const char *state_names[WKI_MAX_STATE];
+    /* Which of those a parameter needs, a bit each; NULL for all. A job gets these with no gaps between them. */
+    unsigned (*needed_state)(const double *values);
+    int initial_state;    /* the hyperparameter that new state is filled with, or 0 for zeros */
+    bool has_no_step;     /* the rule has no use for a count of steps */
+    bool fills_at_step_1; /* the kernel fills the state itself then, so state that comes later restarts the count */
+    bool is_for_matrices;
+
     /* Refuses values that are each in range but do not go together. It may be NULL. */
-    wk_status (*check)(const wki_hyperparameters *values);
-    wk_status (*update)(const wki_backend *backend, const wki_hyperparameters *values, const wki_step_job *jobs,
-                        size_t count);
+    wk_status (*check)(const double *values);
+
+    /* An element-wise rule has only this. */
+    wki_step_args (*kernel_args)(const double *values);
+    /* Any other has these. All groups are prepared before any is updated, and so whatever can fail belongs in
+     * `prepare`, which writes nothing. Both run in the step's scope, with recording off. */
+    wk_status (*prepare)(wki_group_step *step);
+    wk_status (*update)(const wki_group_step *step);
+
+    void (*destroy)(const struct wki_rule *rule); /* for one that is not static */
 } wki_rule;
 
-/* Where a parameter's elements lay when overlap was last ruled out. wk_set_data and the like can move them. */
+/* Where a parameter's elements lay when they were last checked. wk_set_data and the like can move them. */
 typedef struct {
     const void *data;
     uint64_t geometry; /* a hash of the dtype, sizes and strides */
@@ -45,47 +112,83 @@ typedef struct {
 
 typedef struct {
     wki_placement checked;
-    wk_tensor *step; /* this and the state are made when first needed, so a frozen parameter costs no memory */
-    wk_tensor *state[WKI_MAX_STATE_TENSORS];
-    /* While nobody else can reach those tensors, they cannot change and nobody can ask for their versions. A step then
-     * goes by the two fields below and never visits them, which spares it most of its cache misses. */
-    bool is_private;
+    /* While nobody else can reach the step count and the state, they cannot change and nobody can ask for their
+     * versions. If they also lie just as the parameter does, with no gaps, a step goes by the two fields below and
+     * never visits the tensors, which spares it most of its cache misses. */
+    bool is_private, is_flat;
+    unsigned noted_state; /* the bits of the state that `state_data` has */
     int64_t *step_data;
-    wki_array state_arrays[WKI_MAX_STATE_TENSORS];
+    void *state_data[WKI_MAX_STATE];
+
+    wk_tensor *step; /* this and the state are made when first needed, so a frozen parameter costs no memory */
+    wk_tensor *state[WKI_MAX_STATE];
 } wki_slot;
 
 /* A group holds the parameters from `first` up to `end`. A wk_state points at its values, so it never moves. */
-typedef struct {
+struct wki_group {
+    const wki_rule *rule;
     wki_hyperparameters values;
     size_t first, end;
-    size_t job_count; /* in the step under way */
-} wki_group;
-
-struct wk_optimizer {
-    const wki_rule *rule;
-    wki_hyperparameters defaults;
-    wki_group **groups;
-    size_t group_count, group_capacity;
-    /* One of each for each parameter. A group's jobs start at its `first`. */
-    wk_tensor **parameters;
-    const wk_tensor **grads; /* in the step under way */
-    wki_slot *slots;
-    wki_step_job *jobs;
-    size_t count, parameter_capacity, grad_capacity, slot_capacity, job_capacity;
+    wki_group_step step;
 };
 
-/* For the rules' public calls, which have entered (wki_enter). NULL values are those that the optimizer was made with.
- */
-wk_optimizer *wki_optimizer_new(const wki_rule *rule, wk_tensors parameters, const wki_hyperparameters *values);
-wk_status wki_optimizer_add_group(wk_optimizer *optimizer, wk_tensors parameters, const wki_hyperparameters *values);
+/* What one constructor was given. A combination has several. */
+typedef struct {
+    const wki_rule *rule;
+    wki_hyperparameters defaults;
+} wki_part;
+
+struct wk_optimizer {
+    wki_part *parts;
+    size_t part_count, part_capacity;
+    wki_group **groups;
+    size_t group_count, group_capacity;
+    wk_tensor *skipped; /* made when first needed */
+    bool is_stepping;
+
+    /* One of each for each parameter. */
+    wk_tensor **parameters;
+    wki_slot *slots;
+    size_t count, parameter_capacity, slot_capacity;
+};
+
+/* The whole bodies of a built-in rule's public calls. */
+wk_optimizer *wki_optimizer_new(const wki_rule *rule, wk_tensors parameters, const void *options, const char *call,
+                                const void *caller);
+/* `matches` tells whether a part's rule is of the kind that the call serves, which errors call `kind`. */
+typedef struct {
+    bool (*matches)(const wki_rule *rule);
+    const char *kind, *call;
+    const void *caller;
+} wki_group_call;
+wk_status wki_optimizer_add_group(wk_optimizer *optimizer, wk_tensors parameters, const void *options,
+                                  wki_group_call call);
+
+/* For a call that has entered (wki_enter). It takes the rule over, even on failure. */
+wk_optimizer *wki_optimizer_of(wki_part part, wk_tensors parameters);
 
 /* The pending error, or a new one from `call` if the optimizer is NULL. */
 wk_status wki_optimizer_check(const wk_optimizer *optimizer, const char *call);
+/* The same, and refuses a call from inside the optimizer's own step. */
+wk_status wki_optimizer_check_idle(const wk_optimizer *optimizer, const char *call);
+/* Refuses a parameter that is no matrix where the rule needs one. */
+wk_status wki_check_rank(const wki_rule *rule, const wk_tensor *parameter, size_t index);
+
+/* hyperparameters.c */
+wki_hyperparameters wki_read_hyperparameters(const wki_rule *rule, const void *options);
 wk_status wki_check_hyperparameters(const wki_rule *rule, const wki_hyperparameters *values);
+/* Its position, or -1. */
+int wki_find_hyperparameter(const wki_rule *rule, const char *name);
 
-/* Makes what parameter `index` lacks of its step count and its first `state_count` state tensors. */
-wk_status wki_optimizer_make_state(wk_optimizer *optimizer, size_t index, int state_count);
+/* state.c */
+unsigned wki_needed_state(const wki_group *group);
+/* Makes what parameter `index` lacks of its step count and of the `needed` state, and moves what it has to its device
+ * and dtype. */
+wk_status wki_ready_state(wk_optimizer *optimizer, const wki_group *group, size_t index, unsigned needed);
+/* The count of skipped steps, borrowed, on the parameters' device. */
+wk_tensor *wki_skipped_steps(wk_optimizer *optimizer);
 
+/* step.c */
 wki_placement wki_placement_of(const wki_array *array);
 
 #endif

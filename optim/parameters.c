@@ -1,8 +1,8 @@
-/* Repeats and overlaps in a list of parameters. */
+/* Repeats and overlaps in a list of parameters, and moving state after them. */
 #include "optim/parameters.h"
 
 #include <stdlib.h>
-#include <wick/tensor.h>
+#include <wick/views.h>
 
 #include "core/runtime/error.h"
 #include "core/runtime/pointer_set.h"
@@ -85,15 +85,22 @@ static wk_status check_disjoint(wk_tensors parameters) {
 wk_status wki_check_writable_together(wk_tensors parameters) {
     for (size_t i = 0; i < parameters.n && !wk_error(); i++) {
         wk_dtype dtype = wk_dtype_of(parameters.v[i]);
-        wk_device device = wk_device_of(parameters.v[i]);
-        wk_device first = wk_device_of(parameters.v[0]);
         if (!wk_dtype_is_floating_point(dtype)) {
             wki_fail(WK_ERROR_DTYPE, "parameter %zu is %s, not floating point", i, wk_dtype_name(dtype));
-        } else if (device.type != first.type || device.index != first.index) {
+        } else if (!wki_on_one_device(parameters.v[i], parameters.v[0])) {
             wki_fail(WK_ERROR_DEVICE, "parameters 0 and %zu are on different devices", i);
         } else {
             wki_check_no_self_overlap(parameters.v[i]);
         }
     }
     return wk_error() ? wk_error() : check_disjoint(parameters);
+}
+
+wk_status wki_follow(wk_tensor *state, wk_tensor *parameter, wk_dtype dtype) {
+    if (wk_dtype_of(state) != dtype || !wki_on_one_device(state, parameter)) {
+        wk_scope scope = wk_scope_begin();
+        wk_set_data(state, wk_to_dtype(wk_to_device(state, wk_device_of(parameter)), dtype));
+        wk_scope_end(scope, NULL);
+    }
+    return wk_error();
 }

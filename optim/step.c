@@ -1,9 +1,25 @@
-/* An optimizer's step: check everything, and only then run one kernel a group and bump the versions. */
-#include <wick/tensor.h>
+/* An optimizer's step: check everything, measure the gradients if it is to clip, and only then write. */
+#include <wick/autograd.h>
+#include <wick/precision.h>
 
+#include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
+#include "core/runtime/scope.h"
+#include "optim/clip.h"
 #include "optim/optimizer.h"
 #include "optim/parameters.h"
+
+/* The step under way, with an entry in each list for each parameter that has a gradient. */
+typedef struct {
+    wk_optimizer *optimizer;
+    wk_device device;
+    size_t count;
+    wki_step_job *jobs;
+    wki_array *grads;
+    int64_t *lengths; /* the one size of a flat job */
+    size_t *indices;
+    const wk_tensor **grad_tensors;
+} plan;
 
 wki_placement wki_placement_of(const wki_array *array) {
     const uint64_t prime = 0x100000001B3U; /* FNV's */
@@ -26,10 +42,6 @@ static wk_status check_placements(wk_optimizer *self) {
     return wk_error();
 }
 
-static bool fits(const wki_array *array, const wki_array *parameter) {
-    return array->dtype == parameter->dtype && wki_arrays_have_one_shape(array, parameter);
-}
-
 static wk_status refuse_misfit(const wk_optimizer *self, size_t index, const char *name, const wk_tensor *misfit) {
     const wk_tensor *parameter = self->parameters[index];
     return wki_fail(WK_ERROR_SHAPE, "parameter %zu is %s %s, but its %s is %s %s. Was one changed in place?", index,
@@ -37,61 +49,100 @@ static wk_status refuse_misfit(const wk_optimizer *self, size_t index, const cha
                     wk_dtype_name(wk_dtype_of(misfit)), wki_ints_text(wk_shape(misfit)).text);
 }
 
-static bool has_state(const wki_slot *slot, int state_count) {
-    return slot->step && (state_count == 0 || slot->state[state_count - 1]);
+/* For arrays of one shape. */
+static bool lie_alike(const wki_array *a, const wki_array *b) {
+    bool alike = true;
+    for (int d = 0; d < a->rank; d++) {
+        alike = alike && (a->strides[d] == b->strides[d] || a->sizes[d] == 1);
+    }
+    return alike;
 }
 
-/* Makes the state if need be, holds it against the parameter, and notes where it lies. */
-static wk_status check_state(wk_optimizer *self, size_t index, int state_count, const wki_array *parameter) {
+/* The number of elements of an array that does not overlap itself, if they fill their span, and otherwise 0. */
+static int64_t flat_length(const wki_array *array) {
+    uint64_t length = 1;
+    uint64_t span = 1;
+    for (int d = 0; d < array->rank; d++) {
+        length *= (uint64_t)array->sizes[d];
+        span += (uint64_t)(array->sizes[d] - 1) * (uint64_t)array->strides[d];
+    }
+    return length == span ? (int64_t)length : 0;
+}
+
+/* Makes or moves the state if need be, holds it against the parameter, and notes where it lies. */
+static wk_status check_state(wk_optimizer *self, const wki_group *group, size_t index, unsigned needed) {
     wki_slot *slot = &self->slots[index];
-    slot->is_private = false;
-    if (!has_state(slot, state_count) && wki_optimizer_make_state(self, index, state_count)) {
+    if (wki_check_rank(group->rule, self->parameters[index], index) || wki_ready_state(self, group, index, needed)) {
         return wk_error();
     }
-    wki_array step = wki_array_of(slot->step);
-    if (step.rank != 0 || step.dtype != WK_I64) {
+    if (slot->step && wk_dim(slot->step) != 0) {
         return refuse_misfit(self, index, "step count", slot->step);
     }
-    slot->step_data = step.data;
-    bool is_private = wki_is_sole_owner(slot->step);
-    for (int k = 0; k < WKI_MAX_STATE_TENSORS && slot->state[k]; k++) {
-        slot->state_arrays[k] = wki_array_of(slot->state[k]);
-        if (!fits(&slot->state_arrays[k], parameter)) {
-            return refuse_misfit(self, index, self->rule->state_names[k], slot->state[k]);
+    slot->step_data = wki_array_of(slot->step).data;
+    wki_array parameter = wki_array_of(self->parameters[index]);
+    bool is_private = !slot->step || wki_is_sole_owner(slot->step);
+    slot->is_flat = flat_length(&parameter) > 0;
+    for (int k = 0, used = 0; k < WKI_MAX_STATE; k++) {
+        if (needed >> k & 1) {
+            wki_array state = wki_array_of(slot->state[k]);
+            if (!wki_arrays_have_one_shape(&state, &parameter)) {
+                return refuse_misfit(self, index, group->rule->state_names[k], slot->state[k]);
+            }
+            slot->state_data[used++] = state.data;
+            slot->is_flat = slot->is_flat && lie_alike(&state, &parameter);
+            is_private = is_private && wki_is_sole_owner(slot->state[k]);
         }
-        is_private = is_private && wki_is_sole_owner(slot->state[k]);
     }
+    slot->noted_state = needed;
     slot->is_private = is_private;
     return WK_OK;
 }
 
-static wk_status make_job(wk_optimizer *self, size_t index, int state_count, wki_step_job *job) {
+static wk_status make_job(const plan *p, const wki_group *group, unsigned needed, size_t entry) {
+    static const int64_t unit_stride = 1;
+    wk_optimizer *self = p->optimizer;
+    size_t index = p->indices[entry];
     wki_slot *slot = &self->slots[index];
-    job->parameter = wki_array_of(self->parameters[index]);
-    job->grad = wki_array_of(self->grads[index]);
-    wki_placement placement = wki_placement_of(&job->parameter);
+    wki_array *arrays = p->jobs[entry].arrays;
+    const wki_array *parameter = &arrays[WKI_PARAMETER];
+    wki_array *grad = &p->grads[entry];
+    wki_placement placement = wki_placement_of(parameter);
     bool moved = placement.data != slot->checked.data || placement.geometry != slot->checked.geometry;
     if (moved && check_placements(self)) {
         return wk_error();
     }
-    if (!fits(&job->grad, &job->parameter)) {
-        return refuse_misfit(self, index, "gradient", self->grads[index]);
+    if (grad->dtype != parameter->dtype || !wki_arrays_have_one_shape(grad, parameter)) {
+        return refuse_misfit(self, index, "gradient", p->grad_tensors[entry]);
     }
-    bool state_is_known = slot->is_private && has_state(slot, state_count);
-    if (!state_is_known && check_state(self, index, state_count, &job->parameter)) {
+    if ((!slot->is_private || slot->noted_state != needed) && check_state(self, group, index, needed)) {
         return wk_error();
     }
-    for (int k = 0; k < WKI_MAX_STATE_TENSORS; k++) {
-        job->state[k] = k < state_count ? slot->state_arrays[k] : (wki_array){0};
+    p->jobs[entry].step = slot->step_data;
+    bool is_flat = slot->is_flat && !group->rule->is_for_matrices && lie_alike(grad, parameter);
+    if (is_flat) {
+        p->lengths[entry] = flat_length(parameter);
+        *grad = (wki_array){grad->data, &p->lengths[entry], &unit_stride, 1, grad->dtype, false};
+        arrays[WKI_PARAMETER] = *grad;
+        arrays[WKI_PARAMETER].data = (void *)placement.data;
     }
-    job->step = slot->step_data;
+    arrays[WKI_GRAD] = *grad;
+    for (int k = 0, used = 0; needed >> k; k++) {
+        if (needed >> k & 1) {
+            arrays[WKI_STATE + used] = is_flat ? *grad : wki_array_of(slot->state[k]);
+            arrays[WKI_STATE + used].data = slot->state_data[used];
+            used++;
+        }
+    }
     return WK_OK;
 }
 
-/* In a short loop of its own, the cache misses of many parameters overlap. */
-static wk_status find_grads(wk_optimizer *self) {
+/* In short loops of their own, the cache misses of many parameters overlap. */
+static wk_status find_grads(plan *p) {
+    const wk_optimizer *self = p->optimizer;
     for (size_t i = 0; i < self->count; i++) {
-        self->grads[i] = wki_grad_of(self->parameters[i]);
+        p->indices[p->count] = i;
+        p->grad_tensors[p->count] = wki_grad_of(self->parameters[i]);
+        p->count += p->grad_tensors[p->count] != NULL;
         if (wki_grad_is_incomplete(self->parameters[i])) {
             return wki_fail(WK_ERROR_AUTOGRAD,
                             "the gradient of parameter %zu is incomplete, because a backward pass failed midway. "
@@ -99,56 +150,124 @@ static wk_status find_grads(wk_optimizer *self) {
                             i);
         }
     }
+    for (size_t entry = 0; entry < p->count; entry++) {
+        p->jobs[entry].arrays[WKI_PARAMETER] = wki_array_of(self->parameters[p->indices[entry]]);
+        p->grads[entry] = wki_array_of(p->grad_tensors[entry]);
+        if (!wk_device_equal(wk_device_of(p->grad_tensors[entry]), p->device)) {
+            return wki_fail(WK_ERROR_DEVICE, "parameter 0 and the gradient of parameter %zu are on different devices",
+                            p->indices[entry]);
+        }
+    }
     return WK_OK;
 }
 
-static wk_status prepare_group(wk_optimizer *self, wki_group *group) {
-    /* A load checks each value, but not that they go together. */
-    wk_status status = wki_check_hyperparameters(self->rule, &group->values);
-    int state_count = self->rule->state_count(&group->values);
-    group->job_count = 0;
-    for (size_t i = group->first; i < group->end && !status; i++) {
-        if (self->grads[i]) {
-            status = make_job(self, i, state_count, &self->jobs[group->first + group->job_count++]);
+/* The scope owns the lists. */
+static wk_status make_plan(plan *p) {
+    wk_optimizer *self = p->optimizer;
+    size_t entry_size = sizeof *p->jobs + sizeof *p->grads + sizeof *p->lengths + sizeof *p->indices + sizeof(void *);
+    const wki_backend *backend = wki_backend_for(p->device);
+    p->jobs = backend ? wki_scope_own(wki_alloc_array(self->count, entry_size), wki_free) : NULL;
+    if (!p->jobs) {
+        return wk_error();
+    }
+    p->grads = (wki_array *)(p->jobs + self->count);
+    p->lengths = (int64_t *)(p->grads + self->count);
+    p->indices = (size_t *)(p->lengths + self->count);
+    p->grad_tensors = (const wk_tensor **)(p->indices + self->count);
+    wk_status status = find_grads(p);
+    size_t entry = 0;
+    for (size_t g = 0; g < self->group_count && !status; g++) {
+        wki_group *group = self->groups[g];
+        group->step =
+            (wki_group_step){self, group, backend, p->device, .jobs = &p->jobs[entry], .indices = &p->indices[entry]};
+        /* A load checks each value, but not that they go together. */
+        status = wki_check_hyperparameters(group->rule, &group->values);
+        unsigned needed = wki_needed_state(group);
+        for (; entry < p->count && p->indices[entry] < group->end && !status; entry++, group->step.count++) {
+            status = make_job(p, group, needed, entry);
         }
     }
     return status;
 }
 
-/* The versions move first, while the tensors' handles are still in the cache. */
-static wk_status update_group(wk_optimizer *self, const wki_group *group) {
-    const wki_backend *backend = wki_backend_for(wk_device_of(self->parameters[group->first]));
-    if (!backend) {
-        return wk_error();
-    }
-    int state_count = self->rule->state_count(&group->values);
-    for (size_t i = group->first; i < group->end; i++) {
-        if (!self->grads[i]) {
-            continue;
+static void bump_versions(const wki_group_step *step) {
+    for (size_t j = 0; j < step->count; j++) {
+        const wki_slot *slot = &step->optimizer->slots[step->indices[j]];
+        wki_bump_version(step->optimizer->parameters[step->indices[j]]);
+        if (!slot->is_private && slot->step) {
+            wki_bump_version(slot->step);
         }
-        wki_bump_version(self->parameters[i]);
-        if (!self->slots[i].is_private) {
-            wki_bump_version(self->slots[i].step);
-            for (int k = 0; k < state_count; k++) {
-                wki_bump_version(self->slots[i].state[k]);
+        for (int k = 0; !slot->is_private && k < WKI_MAX_STATE; k++) {
+            if (slot->noted_state >> k & 1) {
+                wki_bump_version(slot->state[k]);
             }
         }
     }
-    return self->rule->update(backend, &group->values, &self->jobs[group->first], group->job_count);
+}
+
+/* The versions move first, while the tensors' handles are still in the cache. */
+static void update_group(const wki_group *group) {
+    const wki_group_step *step = &group->step;
+    bump_versions(step);
+    if (group->rule->kernel_args) {
+        wki_step_args args = group->rule->kernel_args(group->values.v);
+        args.clip_factor = step->clip_factor;
+        step->backend->optimizer->step(&args, step->jobs, step->count);
+    } else {
+        group->rule->update(step);
+    }
+}
+
+static void update_all(wk_optimizer *self, const double *clip_factor) {
+    for (size_t g = 0; g < self->group_count && !wk_error(); g++) {
+        wki_group *group = self->groups[g];
+        group->step.clip_factor = clip_factor;
+        if (group->step.count > 0 && group->rule->prepare) {
+            group->rule->prepare(&group->step);
+        }
+    }
+    for (size_t g = 0; g < self->group_count && !wk_error(); g++) {
+        if (self->groups[g]->step.count > 0) {
+            update_group(self->groups[g]);
+        }
+    }
+}
+
+/* It clips if `max_norm` is not NULL, and then returns the norm. */
+static wk_tensor *step(wk_optimizer *self, const double *max_norm, const wk_clip_options *options, const char *call,
+                       const void *caller) {
+    if (wki_optimizer_check_idle(self, call)) {
+        return NULL;
+    }
+    bool entered = wki_enter(call, caller);
+    bool grad_enabled = wk_set_grad_enabled(false);
+    wk_dtype autocast = wk_set_autocast(WK_F32);
+    wk_scope scope = wk_scope_begin();
+    self->is_stepping = true;
+
+    plan p = {.optimizer = self, .device = wk_device_of(self->parameters[0])};
+    wki_clip clip = {NULL, NULL};
+    if (!make_plan(&p) && max_norm && wki_skipped_steps(self)) {
+        clip = wki_clip_measure(p.device, p.grads, p.count, *max_norm, options, self->skipped);
+    }
+    if (clip.norm) {
+        wki_bump_version(self->skipped);
+    }
+    update_all(self, clip.factor);
+
+    self->is_stepping = false;
+    wk_tensor *norm = wk_scope_end(scope, wk_error() ? NULL : clip.norm);
+    wk_set_autocast(autocast);
+    wk_set_grad_enabled(grad_enabled);
+    wki_leave(entered);
+    return norm;
 }
 
 wk_status wk_optimizer_step(wk_optimizer *optimizer) {
-    wk_status status = wki_optimizer_check(optimizer, "optimizer_step");
-    bool entered = wki_enter("optimizer_step", WKI_CALLER);
-    status = status ? status : find_grads(optimizer);
-    for (size_t g = 0; !status && g < optimizer->group_count; g++) {
-        status = prepare_group(optimizer, optimizer->groups[g]);
-    }
-    for (size_t g = 0; !status && g < optimizer->group_count; g++) {
-        if (optimizer->groups[g]->job_count > 0) {
-            status = update_group(optimizer, optimizer->groups[g]);
-        }
-    }
-    wki_leave(entered);
-    return status;
+    step(optimizer, NULL, NULL, "optimizer_step", WKI_CALLER);
+    return wk_error();
+}
+
+wk_tensor *wk_optimizer_clip_and_step(wk_optimizer *optimizer, double max_norm, const wk_clip_options *options) {
+    return step(optimizer, &max_norm, options, "optimizer_clip_and_step", WKI_CALLER);
 }

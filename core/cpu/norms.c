@@ -1,4 +1,6 @@
 /* The p-norms of many arrays in one pass, with no overflow or underflow on the way. */
+#include "core/cpu/norms.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -81,6 +83,9 @@ static double unscaled_sum(const wki_array *array, int64_t begin, int64_t end, i
     }
     wki_stream stream;
     open_in_memory_order(&stream, array, loops);
+    if (stream.is_dense) {
+        return loops->power_sum(stream.data + begin * loops->size, end - begin, p);
+    }
     wki_buffer buffer;
     double sum = 0;
     for (int64_t first = begin; first < end; first += WKI_BLOCK) {
@@ -142,24 +147,42 @@ static double combine_chunks(const power_sum *chunks, int64_t count, double p) {
     return norm_of(total, p);
 }
 
-wk_status wki_cpu_norms(const wki_array *out, const wki_array *in, size_t count, double p) {
-    norm_pass pass = {in, p, wki_alloc_array(count + 1, sizeof(int64_t)), NULL};
-    if (!pass.first_chunks) {
+/* Fills in all chunks' sums, which the caller frees, even on failure. */
+static wk_status sum_all(norm_pass *pass, size_t count) {
+    pass->first_chunks = wki_alloc_array(count + 1, sizeof(int64_t));
+    if (!pass->first_chunks) {
         return WK_ERROR_MEMORY;
     }
-    pass.first_chunks[0] = 0;
+    pass->first_chunks[0] = 0;
     for (size_t i = 0; i < count; i++) {
-        pass.first_chunks[i + 1] = pass.first_chunks[i] + wki_divide_up(wki_array_numel(&in[i]), WKI_CHUNK);
+        pass->first_chunks[i + 1] = pass->first_chunks[i] + wki_divide_up(wki_array_numel(&pass->in[i]), WKI_CHUNK);
     }
-    pass.chunks = wki_alloc_array((size_t)pass.first_chunks[count], sizeof(power_sum));
-    wk_status status = pass.chunks ? WK_OK : WK_ERROR_MEMORY;
-    if (pass.chunks) {
-        double cycles = p == 0 || p == 1 || p == 2 || isinf(p) ? 0.5 : 50;
-        wki_parallel_jobs(&(wki_job_list){in, sizeof *in, count, 1, cycles, WKI_CHUNK}, sum_chunks, &pass);
-        for (size_t i = 0; i < count; i++) {
-            int64_t first = pass.first_chunks[i];
-            ((double *)out->data)[i] = combine_chunks(&pass.chunks[first], pass.first_chunks[i + 1] - first, p);
-        }
+    pass->chunks = wki_alloc_array((size_t)pass->first_chunks[count], sizeof(power_sum));
+    if (!pass->chunks) {
+        return WK_ERROR_MEMORY;
+    }
+    double cycles = pass->p == 0 || pass->p == 1 || pass->p == 2 || isinf(pass->p) ? 0.5 : 50;
+    wki_parallel_jobs(&(wki_job_list){pass->in, sizeof *pass->in, count, 1, cycles, WKI_CHUNK}, sum_chunks, pass);
+    return WK_OK;
+}
+
+wk_status wki_cpu_norms(const wki_array *out, const wki_array *in, size_t count, double p) {
+    norm_pass pass = {.in = in, .p = p};
+    wk_status status = sum_all(&pass, count);
+    for (size_t i = 0; i < count && !status; i++) {
+        int64_t first = pass.first_chunks[i];
+        ((double *)out->data)[i] = combine_chunks(&pass.chunks[first], pass.first_chunks[i + 1] - first, p);
+    }
+    wki_free(pass.chunks);
+    wki_free(pass.first_chunks);
+    return status;
+}
+
+wk_status wki_cpu_total_norm(double *total, const wki_array *in, size_t count, double p) {
+    norm_pass pass = {.in = in, .p = p};
+    wk_status status = sum_all(&pass, count);
+    if (!status) {
+        *total = pass.first_chunks[count] == 0 ? 0 : combine_chunks(pass.chunks, pass.first_chunks[count], p);
     }
     wki_free(pass.chunks);
     wki_free(pass.first_chunks);

@@ -2,6 +2,7 @@
 #include "core/ops/norms.h"
 
 #include <math.h>
+#include <wick/device.h>
 
 #include "core/autograd/node.h"
 #include "core/ops/elementwise.h"
@@ -11,16 +12,27 @@ static wk_status check_norm(const wk_tensor *t, double p) {
     return isnan(p) ? wki_fail(WK_ERROR_ARGUMENT, "p is NaN") : wki_require_floating(t, "a tensor with a norm");
 }
 
-wk_tensor *wki_norms(wk_tensors tensors, double p) {
-    if (wki_check_list(tensors, "the tensors") || check_norm(NULL, p)) {
-        return NULL;
-    }
-    wki_array *arrays = wki_scope_alloc(tensors.n, sizeof *arrays);
-    for (size_t i = 0; arrays && i < tensors.n && check_norm(tensors.v[i], p) == WK_OK; i++) {
+static wk_device device_of_list(wk_tensors tensors) {
+    return tensors.n ? tensors.v[0]->storage->device : WK_CPU;
+}
+
+wki_array *wki_arrays_to_measure(wk_tensors tensors) {
+    wki_array *arrays = wki_check_list(tensors, "the tensors") ? NULL : wki_scope_alloc(tensors.n, sizeof *arrays);
+    for (size_t i = 0; arrays && i < tensors.n; i++) {
+        if (!wk_device_equal(tensors.v[i]->storage->device, device_of_list(tensors))) {
+            wki_fail(WK_ERROR_DEVICE, "tensors 0 and %zu are on different devices", i);
+        }
+        if (check_norm(tensors.v[i], 0)) {
+            return NULL;
+        }
         arrays[i] = wki_array_of(tensors.v[i]);
     }
-    wk_tensor *norms =
-        wk_empty(WK_INTS((int64_t)tensors.n), WK_F64, tensors.n ? tensors.v[0]->storage->device : WK_CPU);
+    return wk_error() ? NULL : arrays;
+}
+
+wk_tensor *wki_norms(wk_tensors tensors, double p) {
+    wki_array *arrays = check_norm(NULL, p) ? NULL : wki_arrays_to_measure(tensors);
+    wk_tensor *norms = arrays ? wk_empty(WK_INTS((int64_t)tensors.n), WK_F64, device_of_list(tensors)) : NULL;
     if (!norms) {
         return NULL;
     }
@@ -86,7 +98,8 @@ static wk_tensor *norm_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
     return norm_derivative(wki_with_dims_kept(r, b->grad), b->in[0], wki_with_dims_kept(r, b->out[0]), r->parameter,
                            r->dims);
 }
-static const wki_op norm_op = {"norm", .plan = plan_norm, .gradient = norm_gradient, .saves = {WKI_IN(0) | WKI_OUT(0)}};
+static const wki_op norm_op = {"norm", .widens = WKI_IN(0), .plan = plan_norm, .gradient = norm_gradient,
+                               .saves = {WKI_IN(0) | WKI_OUT(0)}};
 
 wk_tensor *wk_norm(wk_tensor *t, double p) {
     return WKI_CALL(norm_op, WKI_OVER(.parameter = p), t);
@@ -140,28 +153,26 @@ wk_status wk_foreach_norm(wk_tensor **norms, wk_tensors tensors, double p) {
     return wk_error();
 }
 
-static wk_tensor *total_norm(wk_tensors tensors, double p) {
-    wk_tensor *norms = wki_norms(tensors, p);
-    if (!norms) {
+wk_tensor *wki_total_norm(wk_device device, const wki_array *arrays, size_t count, const wki_measure_args *args) {
+    wk_dtype dtype = WK_F32;
+    for (size_t i = 0; i < count; i++) {
+        dtype = arrays[i].dtype == WK_F64 ? WK_F64 : dtype;
+    }
+    wk_tensor *norm = check_norm(NULL, args->p) ? NULL : wk_empty(WK_NO_DIMS, dtype, device);
+    if (!norm) {
         return NULL;
     }
-    wk_dtype dtype = WK_F32;
-    bool any_elements = false;
-    for (size_t i = 0; i < tensors.n; i++) {
-        dtype = wki_promote(dtype, tensors.v[i]->dtype);
-        any_elements = any_elements || wki_numel(wki_shape(tensors.v[i])) > 0;
-    }
-    if (!any_elements) {
-        return wk_zeros(WK_NO_DIMS, dtype, norms->storage->device);
-    }
-    /* The norm of the norms, except that counts of non-zeros add up. */
-    return wki_unsafe_view(wk_to_dtype(wki_norms(WK_TENSORS(norms), p == 0 ? 1 : p), dtype), WK_NO_DIMS);
+    wki_array out = wki_array_of(norm);
+    return norm->storage->backend->optimizer->measure(&out, arrays, count, args) == WK_OK ? norm : NULL;
 }
 
 wk_tensor *wk_get_total_norm(wk_tensors tensors, double p) {
     bool entered = wki_enter("get_total_norm", WKI_CALLER);
     wk_scope scope = wk_scope_begin();
-    wk_tensor *total = wk_scope_end(scope, total_norm(tensors, p));
+    const wki_array *arrays = wki_arrays_to_measure(tensors);
+    wk_tensor *total =
+        arrays ? wki_total_norm(device_of_list(tensors), arrays, tensors.n, &(wki_measure_args){.p = p}) : NULL;
+    total = wk_scope_end(scope, total);
     wki_leave(entered);
     return total;
 }

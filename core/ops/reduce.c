@@ -63,7 +63,7 @@ static wk_status run_sum(const wki_call *call) {
 static wk_tensor *sum_gradient(const wki_backward *b, size_t input) {
     return wk_expand(wki_with_dims_kept(b->attributes, b->grad), *wki_input_shape(b, input));
 }
-static const wki_op sum_op = {"sum", .plan = plan_sum, .run = run_sum, .gradient = sum_gradient};
+static const wki_op sum_op = {"sum", .widens = WKI_IN(0), .plan = plan_sum, .run = run_sum, .gradient = sum_gradient};
 
 wk_tensor *wk_sum(wk_tensor *t) {
     return WKI_CALL(sum_op, WKI_OVER_ALL, t);
@@ -194,7 +194,8 @@ static wk_status run_cumsum(const wki_call *call) {
 }
 
 static wk_tensor *cumsum_gradient(const wki_backward *b, size_t input);
-static const wki_op cumsum_op = {"cumsum", .plan = plan_cumsum, .run = run_cumsum, .gradient = cumsum_gradient};
+static const wki_op cumsum_op = {"cumsum", .widens = WKI_IN(0), .plan = plan_cumsum, .run = run_cumsum,
+                                 .gradient = cumsum_gradient};
 
 static wk_tensor *cumsum_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
     const scan_attributes *a = b->attributes;

@@ -7,7 +7,8 @@
 typedef struct wk_ema wk_ema;
 
 /* Follows floating-point tensors, usually wk_parameters(model), and keeps them alive. `decay` lies in [0, 1]. The
- * average of a bfloat16 tensor is float32, in which small updates are not rounded away. */
+ * average of a bfloat16 tensor is float32, in which small updates are not rounded away. When a parameter moves to
+ * another device or dtype, its average follows it. */
 WK_API wk_ema *wk_ema_new(wk_tensors parameters, double decay);
 WK_API void wk_ema_free(wk_ema *ema);
 

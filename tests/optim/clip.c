@@ -1,5 +1,4 @@
 /* The gradients' total norm, and clipping. */
-#include "optim/clip.h"
 #include "tests/support/test.h"
 
 static wk_tensor *with_grad(wk_tensor *grad) {
@@ -43,10 +42,6 @@ TEST_EACH(a_norm_that_is_not_finite_leaves_the_gradients, 2) {
     assert_error(WK_ERROR_NOT_FINITE, "clip_grad_norm_", _i ? "NaN" : "infinite");
     assert_values(wk_grad(p.v[0]), bad, 2);
     assert_values(wk_grad(p.v[1]), 3);
-}
-
-TEST(the_factor_that_stays_on_a_device_is_the_same) {
-    assert_values(wki_clip_factor(F32(0, 0.5, 8, INFINITY, NAN), 2), 1, 1, 0.25, 1, 1);
 }
 
 TEST(a_long_gradient_loses_no_accuracy) {

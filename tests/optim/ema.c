@@ -83,3 +83,14 @@ TEST(a_bad_decay_or_a_reshaped_parameter_is_refused) {
     assert_error(WK_ERROR_SHAPE, "[1]", "[2]");
     wk_ema_free(ema);
 }
+
+TEST(averages_follow_their_parameters_to_another_dtype) {
+    wk_tensor *p = wk_requires_grad_(F32(1), true);
+    wk_ema *ema = wk_ema_new(WK_TENSORS(p), 0.5);
+    wk_tensor *average = wk_ema_averages(ema).v[0];
+    wk_ema_update(ema);
+    wk_set_data(p, F64(1 + 0x1p-40));
+    wk_ema_update(ema);
+    assert_equal(average, F64(1 + 0x1p-41));
+    wk_ema_free(ema);
+}

@@ -57,3 +57,72 @@ TEST(bad_schedules_are_refused_without_leaking) {
     assert_error(WK_ERROR_ARGUMENT, "negative");
     wk_schedule_free(schedule);
 }
+
+static void assert_factors(wk_schedule *schedule, const int64_t *steps, test_values expected) {
+    for (size_t i = 0; i < expected.n; i++) {
+        ck_assert_double_eq_tol(wk_schedule_factor(schedule, steps[i]), expected.v[i], 1e-15);
+    }
+    wk_schedule_free(schedule);
+}
+
+TEST(schedules_hold_at_the_edges_of_their_phases) {
+    const int64_t steps[] = {0, 1, 2, 3, INT64_MAX};
+    wk_warmup_stable_decay_options root = WK_WARMUP_STABLE_DECAY_DEFAULTS;
+    root.anneal_strategy = WK_ANNEAL_SQRT;
+    assert_factors(wk_warmup_stable_decay_schedule_new(2, 0, 4, &root), steps, VALUES(0, 0.5, 1, 0.5, 0));
+    assert_factors(wk_warmup_stable_decay_schedule_new(0, 2, 0, NULL), steps, VALUES(1, 1, 0, 0, 0));
+    assert_factors(wk_warmup_stable_decay_schedule_new(1, INT64_MAX, 1, NULL), steps, VALUES(0, 1, 1, 1, 1));
+    assert_factors(wk_cosine_restarts_schedule_new(2, INT64_MAX, 0), steps, VALUES(1, 0.5, 1, 1, 0));
+    assert_factors(wk_multi_step_schedule_new(NULL, 0, 0.5), steps, VALUES(1, 1, 1, 1, 1));
+    /* The rise has no length here. */
+    wk_one_cycle_options cycle = WK_ONE_CYCLE_DEFAULTS;
+    cycle.pct_start = 0.5;
+    assert_factors(wk_one_cycle_schedule_new(2, &cycle), steps, VALUES(1, 4e-6, 4e-6, 4e-6, 4e-6));
+}
+
+TEST(a_momentum_that_one_group_cannot_take_changes_no_group) {
+    wk_optimizer *optimizer =
+        wk_optimizer_combine(wk_sgd_new(WK_TENSORS(LEAF(0)), NULL), wk_adagrad_new(WK_TENSORS(LEAF(0)), NULL));
+    wk_schedule *schedule = wk_one_cycle_schedule_new(10, NULL);
+    wk_schedule_apply(schedule, optimizer, 0);
+    assert_error(WK_ERROR_ARGUMENT, "Adagrad", "cycle_momentum");
+    ck_assert(wk_optimizer_get(optimizer, 0, "lr") == 1e-3 && wk_optimizer_get(optimizer, 0, "momentum") == 0);
+    wk_schedule_free(schedule);
+    wk_optimizer_free(optimizer);
+}
+
+TEST(a_plateau_lowers_the_rate_that_a_schedule_scales) {
+    wk_plateau_options options;
+    wk_plateau_options_init(&options, sizeof options);
+    options.patience = 0;
+    wk_plateau *plateau = wk_plateau_new(&options);
+    wk_schedule *schedule = wk_exponential_schedule_new(0.5);
+    wk_optimizer *optimizer = wk_sgd_new(WK_TENSORS(LEAF(0)), NULL);
+    wk_schedule_apply(schedule, optimizer, 1);
+    wk_plateau_step(plateau, optimizer, NAN);
+    ck_assert_double_eq_tol(wk_optimizer_get(optimizer, 0, "lr"), 5e-5, 1e-18);
+    wk_schedule_apply(schedule, optimizer, 2);
+    ck_assert_double_eq_tol(wk_optimizer_get(optimizer, 0, "lr"), 2.5e-5, 1e-18);
+    options.factor = 1;
+    ck_assert_ptr_null(wk_plateau_new(&options));
+    assert_error(WK_ERROR_ARGUMENT, "plateau_new", "factor", "[0, 1)");
+    wk_optimizer_free(optimizer);
+    wk_schedule_free(schedule);
+    wk_plateau_free(plateau);
+}
+
+TEST(nested_schedules_keep_their_numbers_apart) {
+    wk_schedule *schedule = wk_sequential_schedule_new(wk_warmup_schedule_new(1, 0, wk_step_schedule_new(2, 0.5)), 9,
+                                                       wk_multi_step_schedule_new((int64_t[]){4, 7}, 2, 0.5));
+    wk_state *state = wk_state_new();
+    wk_schedule_state(schedule, state, NULL);
+    assert_values(wk_state_get_tensor(state, "sequential/steps"), 9);
+    assert_values(wk_state_get_tensor(state, "2.step/step_size"), 2);
+    assert_values(wk_state_get_tensor(state, "3.multi_step/milestones/1"), 7);
+    wk_state_free(state);
+    ck_assert_ptr_null(wk_sequential_schedule_new(schedule, 1, schedule));
+    assert_error(WK_ERROR_ARGUMENT, "the same");
+    ck_assert_ptr_null(
+        wk_sequential_schedule_new(wk_multi_step_schedule_new((int64_t[]){-2}, 1, 1), 1, wk_constant_schedule_new(1)));
+    assert_error(WK_ERROR_ARGUMENT, "milestone -2");
+}

@@ -1,20 +1,10 @@
 /* An optimizer's state: its names, and carrying it into another optimizer. */
-#include "tests/support/test.h"
+#include "tests/optim/helpers.h"
 
 static wk_optimizer *adam_with_rate(wk_tensor *p, double lr) {
     wk_adam_options options = WK_ADAM_DEFAULTS;
     options.lr = lr;
     return wk_adam_new(WK_TENSORS(p), &options);
-}
-
-static void reload(wk_optimizer *to, wk_optimizer *from) {
-    wk_state *source = wk_state_new();
-    wk_state *destination = wk_state_new();
-    wk_optimizer_state(from, source, NULL);
-    wk_optimizer_state(to, destination, NULL);
-    wk_state_copy_(destination, source, NULL);
-    wk_state_free(source);
-    wk_state_free(destination);
 }
 
 TEST(reloading_restores_moments_steps_and_hyperparameters) {
@@ -83,6 +73,60 @@ TEST(a_stored_hyperparameter_out_of_range_is_refused) {
     wk_state_free(source);
     wk_state_free(state);
     wk_optimizer_free(optimizer);
+}
+
+TEST(a_checkpoint_with_no_flags_or_count_of_skipped_steps_loads) {
+    const char *const names[] = {"state/0/step",           "state/0/exp_avg",
+                                 "state/0/exp_avg_sq",     "param_groups/0/param_count",
+                                 "param_groups/0/lr",      "param_groups/0/initial_lr",
+                                 "param_groups/0/betas/0", "param_groups/0/betas/1",
+                                 "param_groups/0/eps",     "param_groups/0/weight_decay"};
+    const double values[] = {1, 0.1, 0.001, 1, 0.1, 0.1, 0.9, 0.999, 1e-8, 0};
+    wk_state *stored = wk_state_new();
+    wk_state_add_text(stored, NULL, "type", "Adam");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        wk_state_add_tensor(stored, NULL, names[i], F64(values[i]));
+    }
+    wk_tensor *p = LEAF(-0.1);
+    wk_optimizer *optimizer = adam_with_rate(p, 0.7);
+    wk_state *state = wk_state_new();
+    wk_optimizer_state(optimizer, state, NULL);
+    wk_state_copy_(state, stored, NULL);
+    wk_set_grad(p, F64(-3));
+    wk_optimizer_step(optimizer);
+    assert_values(p, -0.05058101);
+    wk_state_free(state);
+    wk_state_free(stored);
+    wk_optimizer_free(optimizer);
+}
+
+TEST_EACH(a_resumed_plateau_gives_the_same_rates_whichever_is_loaded_first, 2) {
+    wk_plateau_options options = WK_PLATEAU_DEFAULTS;
+    options.patience = 1;
+    options.factor = 0.5;
+    wk_optimizer *optimizers[] = {adam_with_rate(LEAF(0), 1), adam_with_rate(LEAF(0), 0.7)};
+    wk_plateau *plateaus[] = {wk_plateau_new(&options), wk_plateau_new(&options)};
+    wk_state *states[] = {wk_state_new(), wk_state_new()};
+    for (int i = 0; i < 4; i++) {
+        wk_plateau_step(plateaus[0], optimizers[0], 3);
+    }
+    for (int i = 0; i < 2; i++) {
+        wk_plateau_state(plateaus[i], states[i], NULL);
+    }
+    for (int turn = 0; turn < 2; turn++) {
+        if (turn == _i) {
+            reload(optimizers[1], optimizers[0]);
+        } else {
+            wk_state_copy_(states[1], states[0], NULL);
+        }
+    }
+    wk_plateau_step(plateaus[1], optimizers[1], 3);
+    ck_assert_double_eq(wk_optimizer_get(optimizers[1], 0, "lr"), 0.25);
+    for (int i = 0; i < 2; i++) {
+        wk_state_free(states[i]);
+        wk_plateau_free(plateaus[i]);
+        wk_optimizer_free(optimizers[i]);
+    }
 }
 
 static wk_schedule *some_schedule(int64_t steps) {

@@ -61,11 +61,14 @@ static void run_elementwise(const inputs *in, results *r) {
     wki_array out = take_like(r, &in->x);
     cpu->map(WKI_FORMULA_DIV, 0, &(wki_map_job){out, {in->x, in->y}, WK_F64}, 1);
     cpu->map(WKI_FORMULA_TANH, 0, &(wki_map_job){take_like(r, &in->single), {in->single}, WK_F32}, 1);
-    wki_step_job job = {out, in->x, {take_like(r, &in->x), take_like(r, &in->x)}, &(int64_t){0}};
-    cpu->random(&job.state[0], &(wki_random_args){WKI_RANDOM_NORMAL, {1, 2}, .b = 1});
-    cpu->random(&job.state[1], &(wki_random_args){WKI_RANDOM_UNIFORM, {1, 3}, .b = 1});
-    cpu->optimizer->adam(&(wki_adam_args){0.1, 0.9, 0.99, 1e-8, 0.1, true}, &job, 1);
-    cpu->optimizer->sgd(&(wki_sgd_args){0.1, 0.9, 0, 0.1, true}, &job, 1);
+    wki_step_job job = {{out, in->x, take_like(r, &in->x), take_like(r, &in->x)}, &(int64_t){0}};
+    cpu->random(&job.arrays[WKI_STATE], &(wki_random_args){WKI_RANDOM_NORMAL, {1, 2}, .b = 1});
+    cpu->random(&job.arrays[WKI_STATE + 1], &(wki_random_args){WKI_RANDOM_UNIFORM, {1, 3}, .b = 1});
+    wki_step_args args = {
+        WKI_UPDATE_ADAM, 0.1, 0.1, 1e-8, .momentum = 0.9, .smoothing = 0.99, .clip_factor = &(double){0.7}};
+    cpu->optimizer->step(&args, &job, 1);
+    args.update = WKI_UPDATE_SGD_MOMENTUM;
+    cpu->optimizer->step(&args, &job, 1);
     out = take_like(r, &in->x);
     cpu->gather(&out, &in->y, &in->classes, 1);
 }
@@ -78,6 +81,8 @@ static void run_reductions(const inputs *in, results *r) {
     for (int p = 1; p <= 3; p++) {
         wki_array out = take(r, WK_INTS(3), WK_F64);
         in->cpu->norms(&out, (wki_array[]){in->x, in->single, in->y}, 3, p);
+        out = take(r, WK_NO_DIMS, WK_F64);
+        in->cpu->optimizer->measure(&out, (wki_array[]){in->x, in->single, in->y}, 3, &(wki_measure_args){.p = p});
     }
 }
 

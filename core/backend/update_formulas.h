@@ -1,0 +1,114 @@
+/* The updates that optimizer.h lists, for one element: PyTorch's rules, each written once for both real compute types
+ * and every back end. Like the formulas of formulas.h, they have selections but no branches. */
+#ifndef WICK_CORE_BACKEND_UPDATE_FORMULAS_H
+#define WICK_CORE_BACKEND_UPDATE_FORMULAS_H
+
+#include "core/backend/formulas.h"
+#include "core/backend/step_terms.h"
+
+/* The gradient has been multiplied by grad_scale already. */
+typedef struct {
+    wki_value parameter, grad, state[WKI_MAX_STATE];
+} wki_element;
+
+#define WKI_UPDATE(name) WKI_INLINE void wki_update_##name(wki_element *e, const wki_step_terms *terms)
+#define WKI_TERM(name) ((wki_value)terms->name)
+
+/* No decay adds nothing, even to an infinite parameter. */
+WKI_INLINE wki_value wki_decayed_grad(const wki_element *e, const wki_step_terms *terms) {
+    return WKI_TERM(grad_decay) != 0 ? WKI_MULTIPLY_ADD(WKI_TERM(grad_decay), e->parameter, e->grad) : e->grad;
+}
+
+WKI_INLINE void wki_descend(wki_element *e, const wki_step_terms *terms, wki_value direction) {
+    e->parameter = WKI_MULTIPLY_ADD(-WKI_TERM(step_size), direction, WKI_TERM(parameter_scale) * e->parameter);
+}
+
+WKI_INLINE wki_value wki_smoothed_square(wki_value average, wki_value grad, const wki_step_terms *terms) {
+    return WKI_MULTIPLY_ADD(WKI_TERM(square_rate) * grad, grad, WKI_TERM(smoothing) * average);
+}
+
+WKI_UPDATE(sgd) {
+    wki_descend(e, terms, wki_decayed_grad(e, terms));
+}
+
+/* momentum_buffer */
+WKI_UPDATE(sgd_momentum) {
+    wki_value grad = wki_decayed_grad(e, terms);
+    wki_value damped = WKI_MULTIPLY_ADD(WKI_TERM(undamped), grad, WKI_TERM(momentum) * e->state[0]);
+    e->state[0] = terms->is_first ? grad : damped;
+    wki_descend(e, terms, terms->nesterov ? WKI_MULTIPLY_ADD(WKI_TERM(momentum), e->state[0], grad) : e->state[0]);
+}
+
+/* exp_avg, exp_avg_sq, and for AMSGrad max_exp_avg_sq */
+WKI_INLINE void wki_adam(wki_element *e, const wki_step_terms *terms, bool amsgrad) {
+    wki_value grad = wki_decayed_grad(e, terms);
+    e->state[0] = wki_formula_lerp(e->state[0], grad, WKI_TERM(mean_rate), 0);
+    e->state[1] = wki_smoothed_square(e->state[1], grad, terms);
+    e->state[2] = amsgrad ? wki_formula_maximum(e->state[2], e->state[1], 0, 0) : e->state[1];
+    wki_value root = WKI_LIBM(sqrt)(e->state[2]);
+    wki_descend(e, terms, e->state[0] / WKI_MULTIPLY_ADD(root, WKI_TERM(root_correction), WKI_TERM(eps)));
+}
+
+WKI_UPDATE(adam) {
+    wki_adam(e, terms, false);
+}
+
+WKI_UPDATE(amsgrad) {
+    wki_adam(e, terms, true);
+}
+
+/* square_avg, then momentum_buffer if there is momentum, then grad_avg if it is centered */
+WKI_INLINE void wki_rmsprop(wki_element *e, const wki_step_terms *terms, bool centered, bool has_momentum) {
+    wki_value grad = wki_decayed_grad(e, terms);
+    e->state[0] = wki_smoothed_square(e->state[0], grad, terms);
+    wki_value mean = wki_formula_lerp(e->state[has_momentum ? 2 : 1], grad, WKI_TERM(square_rate), 0);
+    e->state[has_momentum ? 2 : 1] = mean;
+    wki_value variance = centered ? WKI_MULTIPLY_ADD(-mean, mean, e->state[0]) : e->state[0];
+    wki_value direction = grad / (WKI_LIBM(sqrt)(variance) + WKI_TERM(eps));
+    if (has_momentum) {
+        direction = e->state[1] = WKI_MULTIPLY_ADD(WKI_TERM(momentum), e->state[1], direction);
+    }
+    wki_descend(e, terms, direction);
+}
+
+WKI_UPDATE(rmsprop) {
+    wki_rmsprop(e, terms, false, false);
+}
+
+WKI_UPDATE(rmsprop_momentum) {
+    wki_rmsprop(e, terms, false, true);
+}
+
+WKI_UPDATE(rmsprop_centered) {
+    wki_rmsprop(e, terms, true, false);
+}
+
+WKI_UPDATE(rmsprop_centered_momentum) {
+    wki_rmsprop(e, terms, true, true);
+}
+
+/* sum */
+WKI_UPDATE(adagrad) {
+    wki_value grad = wki_decayed_grad(e, terms);
+    e->state[0] = WKI_MULTIPLY_ADD(grad, grad, e->state[0]);
+    wki_descend(e, terms, grad / (WKI_LIBM(sqrt)(e->state[0]) + WKI_TERM(eps)));
+}
+
+/* The last three set a tensor that stands in the parameter's place. */
+
+/* What Muon orthogonalises, from momentum_buffer as the last step left it. */
+WKI_UPDATE(muon_direction) {
+    wki_value mean = wki_formula_lerp(e->state[0], e->grad, WKI_TERM(mean_rate), 0);
+    e->parameter = terms->nesterov ? wki_formula_lerp(e->grad, mean, WKI_TERM(momentum), 0) : mean;
+}
+
+WKI_UPDATE(average) {
+    e->parameter = wki_formula_lerp(e->parameter, e->grad, WKI_TERM(mean_rate), 0);
+}
+
+WKI_UPDATE(copy) {
+    (void)terms;
+    e->parameter = e->grad;
+}
+
+#endif
