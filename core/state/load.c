@@ -287,7 +287,7 @@ static wk_status protect_sources(const wki_load *load) {
     return wk_error();
 }
 
-/* Needs no memory. It fails only if the file, having just been read whole, now cannot be. */
+/* It fails only if the file, having just been read whole, now cannot be, or if a GPU has no room for one piece. */
 static wk_status write_all(const wki_load *load) {
     for (size_t i = 0; i < load->count && !wk_error(); i++) {
         wki_match *match = &load->matches[i];

@@ -2,6 +2,7 @@
 #include "core/state/region.h"
 
 #include <string.h>
+#include <wick/device.h>
 #include <wick/scope.h>
 #include <wick/tensor.h>
 #include <wick/views.h>
@@ -56,12 +57,8 @@ wki_region wki_region_block(wki_region region, wki_block block) {
     return region;
 }
 
-static bool same_device(wk_device a, wk_device b) {
-    return a.type == b.type && a.index == b.index;
-}
-
 bool wki_same_region(const wki_region *a, const wki_region *b) {
-    bool same = a->data == b->data && a->dtype == b->dtype && same_device(a->device, b->device) &&
+    bool same = a->data == b->data && a->dtype == b->dtype && wk_device_equal(a->device, b->device) &&
                 wki_ints_equal(a->shape, b->shape);
     for (int d = 0; same && d < a->shape.n; d++) {
         same = a->shape.v[d] == 1 || a->strides.v[d] == b->strides.v[d];
@@ -69,8 +66,8 @@ bool wki_same_region(const wki_region *a, const wki_region *b) {
     return same;
 }
 
-static wk_tensor *wrap(const wki_region *region) {
-    return wk_from_blob(region->data, region->shape, region->strides, region->dtype, region->device, NULL, NULL);
+static wk_tensor *wrap(wki_region region) {
+    return wk_from_blob(region.data, region.shape, region.strides, region.dtype, region.device, NULL, NULL);
 }
 
 static wki_array as_array(const wki_region *region) {
@@ -94,16 +91,24 @@ static wk_status copy_bytes(const wki_region *out, const wki_region *in) {
     return (uploads ? backend->upload : backend->download)(out->data, in->data, bytes);
 }
 
+/* A copy between devices makes a dense one on the way, so it goes a piece at a time. */
+static wk_status copy_across(wki_region out, wki_region in) {
+    wk_ints piece = wki_piece_shape(in.shape, wk_dtype_size(in.dtype));
+    for (wki_walk walk = wki_walk_begin(in.shape, piece); !wk_error() && wki_walk_next(&walk);) {
+        wk_scope scope = wk_scope_begin();
+        wk_copy_(wrap(wki_region_block(out, walk.block)), wrap(wki_region_block(in, walk.block)));
+        wk_scope_end(scope, NULL);
+    }
+    return wk_error();
+}
+
 wk_status wki_region_copy(wki_region out, wki_region in) {
     bool has_host_side = in.device.type == WK_DEVICE_CPU || out.device.type == WK_DEVICE_CPU;
     if (has_host_side && in.dtype == out.dtype && is_row_major(&in) && is_row_major(&out)) {
         return copy_bytes(&out, &in);
     }
-    if (!same_device(out.device, in.device)) {
-        wk_scope scope = wk_scope_begin();
-        wk_copy_(wrap(&out), wrap(&in));
-        wk_scope_end(scope, NULL);
-        return wk_error();
+    if (!wk_device_equal(out.device, in.device)) {
+        return copy_across(out, in);
     }
     const wki_backend *backend = wki_backend_for(out.device);
     if (!backend) {

@@ -30,7 +30,8 @@ wki_region wki_host_region(void *data, wk_ints shape, wk_dtype dtype);
 wki_region wki_region_block(wki_region region, wki_block block);
 bool wki_same_region(const wki_region *a, const wki_region *b);
 
-/* out = in, converted, for equal shapes that do not overlap. Within one device it needs no memory. */
+/* out = in, converted, for equal shapes that do not overlap. Within one device it needs no memory, and
+ * across two, that of a piece. */
 wk_status wki_region_copy(wki_region out, wki_region in);
 
 /* The shape of pieces that are each one run in row-major order, of at most WKI_PIECE_BYTES, and that cover `shape` with
