@@ -88,9 +88,12 @@ typedef struct wk_loader_options {
      * one row, and the default of 2 spares it that with no sample lost. 1 never joins. */
     int64_t min_last_batch;
     int64_t prefetch; /* how many batches a thread prepares ahead; 0 for no thread. The batches are the same. */
+    wk_device device; /* where batches go, by wk_prefetch: the copy runs beside the work that is queued there */
 } wk_loader_options;
+/* clang-format off */
 #define WK_LOADER_DEFAULTS \
-    { sizeof(wk_loader_options), 1, false, false, 0, 2, 0 }
+    { sizeof(wk_loader_options), 1, false, false, 0, 2, 0, {WK_DEVICE_CPU, 0} }
+/* clang-format on */
 WK_API wk_status wk_loader_options_init(wk_loader_options *options, size_t size);
 
 /* A loader serves one thread at a time. One that would have no batch at all is refused. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <wick/autograd.h>
+#include <wick/device.h>
 #include <wick/tensor.h>
 
 #include "core/runtime/allocator.h"
@@ -124,6 +125,12 @@ wk_ints wki_batch_shape(wk_ints sample, int64_t count) {
 
 wk_tensor *wki_batch_new(wki_sample_type type, int64_t count) {
     return wk_empty(wki_batch_shape(type.shape, count), type.dtype, WK_CPU);
+}
+
+wk_batch wki_batch_to(wk_batch batch, wk_device device) {
+    wk_tensor *inputs = wk_prefetch(batch.inputs, device);
+    wk_tensor *targets = batch.targets ? wk_prefetch(batch.targets, device) : NULL;
+    return wk_error() ? (wk_batch){NULL, NULL} : (wk_batch){inputs, targets};
 }
 
 wk_batch wki_dataset_read(const wk_dataset *dataset, const wki_request *request) {

@@ -53,6 +53,9 @@ bool wki_dataset_check_range(const wk_dataset *dataset, int64_t start, int64_t s
 /* The kind's read, in a scope of its own and with gradients off. Both tensors are NULL on failure. */
 wk_batch wki_dataset_read(const wk_dataset *dataset, const wki_request *request);
 
+/* The batch on `device`, by wk_prefetch. Both tensors are NULL on failure. */
+wk_batch wki_batch_to(wk_batch batch, wk_device device);
+
 /* The shape of `count` samples, and a tensor for them with its elements unset. */
 wk_ints wki_batch_shape(wk_ints sample, int64_t count);
 wk_tensor *wki_batch_new(wki_sample_type type, int64_t count);

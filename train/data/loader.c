@@ -2,13 +2,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/backend/backend.h"
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
 #include "train/data/dataset.h"
 #include "train/data/prefetch.h"
 #include "train/data/shuffle.h"
 
-WKI_ASSERT_NO_TAIL_PADDING(wk_loader_options, prefetch);
+WKI_ASSERT_NO_TAIL_PADDING(wk_loader_options, device);
 
 static const int64_t MAX_EPOCH = (int64_t)1 << 53; /* a double holds it, and counting on cannot overflow */
 
@@ -41,7 +42,7 @@ static wk_loader *create(wk_dataset *dataset, const wk_loader_options *options) 
                  options->drop_last ? "full " : "", options->batch_size);
         return NULL;
     }
-    wk_loader *loader = wki_alloc(sizeof *loader);
+    wk_loader *loader = wki_backend_for(options->device) ? wki_alloc(sizeof *loader) : NULL;
     if (loader) {
         *loader = (wk_loader){.dataset = wki_dataset_ref(dataset),
                               .options = *options,
@@ -114,6 +115,7 @@ bool wk_loader_next(wk_loader *loader, wk_batch *batch) {
             loader->place.epoch++;
         } else {
             next = loader->options.prefetch ? take_prefetched(loader) : make_batch(loader, loader->place);
+            next = loader->options.device.type == WK_DEVICE_CPU ? next : wki_batch_to(next, loader->options.device);
             loader->place.position += next.inputs != NULL;
         }
     }

@@ -204,7 +204,7 @@ TEST_EACH(a_file_larger_than_memory_is_read_in_pieces, 2) {
     wk_memory_set_limit(WK_CPU, 4 << 20);
     wk_dataset *data = wk_npy_dataset("huge.npy", NULL);
     assert_values(wk_dataset_batch(data, rows - 1, rows).inputs, 0, 0, 0, 7);
-    wk_loader_options options = {sizeof options, 8, true, false, 0, 2, 0};
+    wk_loader_options options = {sizeof options, 8, true, false, 0, 2, 0, WK_CPU};
     wk_loader *loader = wk_loader_new(data, &options);
     wk_batch batch;
     ck_assert(wk_loader_next(loader, &batch));

@@ -42,7 +42,7 @@ static const hsize_t CHUNKS[][2] = {{1, COLUMNS}, {7, 4}};
 TEST_EACH(hdf5_rows_are_the_same_in_any_layout, 3) {
     write_file(_i ? CHUNKS[_i - 1] : NULL);
     assert_equal(wk_read_hdf5("a.h5", "/train/x"), values());
-    wk_loader_options options = {sizeof options, 8, true, false, 0, 2, 2};
+    wk_loader_options options = {sizeof options, 8, true, false, 0, 2, 2, WK_CPU};
     wk_loader *loader = wk_loader_new(wk_hdf5_dataset("a.h5", "train/x", "train/y"), &options);
     int64_t rows = 0;
     for (wk_batch batch; wk_loader_next(loader, &batch); rows += wk_numel(batch.targets)) {

@@ -5,7 +5,7 @@
 #include "train/data/shuffle.h"
 
 static wk_loader *loader_of(wk_dataset *data, int64_t batch_size, uint64_t seed, int64_t prefetch) {
-    wk_loader_options options = {sizeof options, batch_size, true, false, seed, 2, prefetch};
+    wk_loader_options options = {sizeof options, batch_size, true, false, seed, 2, prefetch, WK_CPU};
     return wk_loader_new(data, &options);
 }
 
@@ -165,7 +165,7 @@ TEST_EACH(samples_do_not_depend_on_prefetching_or_the_batch_size, 3) {
 
 TEST_EACH(an_error_comes_with_its_own_batch_and_moves_nothing, 2) {
     int64_t broken = 5;
-    wk_loader_options options = {sizeof options, 2, false, false, 0, 2, 8 * (int64_t)_i};
+    wk_loader_options options = {sizeof options, 2, false, false, 0, 2, 8 * (int64_t)_i, WK_CPU};
     wk_loader *loader = wk_loader_new(wk_callback_dataset(8, make_noise, &broken), &options);
     wk_batch batch;
     ck_assert(wk_loader_next(loader, &batch) && wk_loader_next(loader, &batch) && !wk_loader_next(loader, &batch));
