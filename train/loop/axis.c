@@ -113,11 +113,13 @@ wki_axis wki_logarithmic_axis(double low, double high) {
     double decades = log10(high) - log10(low);
     wki_axis axis = {
         .low = log10(low) - decades * MARGIN, .high = log10(high) + decades * MARGIN, .is_logarithmic = true};
+    /* The first digits of a decade's ticks: about evenly spaced, and as many as fit. */
+    const char *digits = decades < 1.3 ? "12357" : decades < 2.2 ? "125" : decades < 3.3 ? "13" : "1";
     int stride = (int)ceil((axis.high - axis.low) / MOST_INTERVALS);
     bool is_plain = has_plain_label((int)ceil(axis.low)) && has_plain_label((int)floor(axis.high));
     for (int power = (int)floor(axis.low); power <= (int)floor(axis.high); power++) {
-        /* Where the powers alone are few, 3 lies about halfway between them. */
-        for (int64_t digit = 1; digit <= (decades < 3 ? 3 : 1); digit += 2) {
+        for (const char *text = digits; *text; text++) {
+            int64_t digit = *text - '0';
             double place = power + log10((double)digit);
             if (power % stride == 0 && place >= axis.low && place <= axis.high && fabs(place) <= -log10(SMALLEST)) {
                 add_tick(&axis, (decimal){digit, power}, is_plain);

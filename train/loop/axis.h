@@ -21,7 +21,7 @@ typedef struct {
 /* Each covers `low` to `high`, which may be equal, and lie within 1e300 of zero. */
 wki_axis wki_step_axis(double low, double high);
 wki_axis wki_linear_axis(double low, double high);
-/* `low` is above zero, and `high` at least ten times that. */
+/* `low` is above zero, and `high` at least five times that. */
 wki_axis wki_logarithmic_axis(double low, double high);
 
 /* Where the value lies, from 0 to 1. One that is outside is put at the nearer end. */

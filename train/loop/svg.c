@@ -14,9 +14,9 @@
 /* In pixels. A panel's plot has its corner at LEFT, TOP. */
 enum { WIDTH = 500, HEIGHT = 320, LEFT = 72, TOP = 58, PLOT_WIDTH = 400, PLOT_HEIGHT = 216, COLUMNS = 2 };
 enum {
-    MOST_DOTS = 40,        /* more would run into each other */
-    LONGEST_TITLE = 44,    /* in characters, which is what fits over a plot */
-    LOGARITHMIC_RATIO = 20 /* of the highest value to the lowest, below which a logarithmic axis shows no more */
+    MOST_DOTS = 40,       /* more would run into each other */
+    LONGEST_TITLE = 44,   /* in characters, which is what fits over a plot */
+    LOGARITHMIC_RATIO = 5 /* of the highest value to the lowest, below which a logarithmic axis shows no more */
 };
 
 enum { TRAINING, VALIDATION, SIDES };
@@ -81,10 +81,10 @@ static extent extent_of(const panel *self, double limit) {
     return found.count ? found : (extent){0, 0, 0};
 }
 
-/* It is logarithmic where a linear one would press three quarters of the points into its lowest tenth. */
+/* It is logarithmic where a linear one would press three quarters of the points into its lowest fifth. */
 static wki_axis value_axis(const panel *self) {
     extent all = extent_of(self, INFINITY);
-    bool is_pressed = 4 * extent_of(self, all.low + (all.high - all.low) / 10).count >= 3 * all.count;
+    bool is_pressed = 4 * extent_of(self, all.low + (all.high - all.low) / 5).count >= 3 * all.count;
     return all.low > 0 && all.high > LOGARITHMIC_RATIO * all.low && is_pressed ? wki_logarithmic_axis(all.low, all.high)
                                                                                : wki_linear_axis(all.low, all.high);
 }

@@ -22,6 +22,7 @@ TEST(ticks_are_round_and_short) {
     ck_assert_str_eq(labels_of(wki_linear_axis(-0.1, 0.12)), "-0.10 -0.05 0.00 0.05 0.10");
     ck_assert_str_eq(labels_of(wki_linear_axis(0, 3e-5)), "0 5e-6 1e-5 1.5e-5 2e-5 2.5e-5 3e-5");
     ck_assert_str_eq(labels_of(wki_linear_axis(0, 0)), "-1.0 -0.5 0.0 0.5 1.0");
+    ck_assert_str_eq(labels_of(wki_logarithmic_axis(0.26, 2.4)), "0.3 0.5 0.7 1 2");
     ck_assert_str_eq(labels_of(wki_logarithmic_axis(0.008, 4)), "0.01 0.03 0.1 0.3 1 3");
     ck_assert_str_eq(labels_of(wki_logarithmic_axis(0.5, 1e12)), "1e0 1e2 1e4 1e6 1e8 1e10 1e12");
     ck_assert_str_eq(labels_of(wki_step_axis(1, 3)), "0 1 2 3");
@@ -46,7 +47,7 @@ TEST(an_axis_has_true_ticks_at_any_scale) {
             double low = 3.1 * pow(10, power);
             assert_labels_tell_the_truth(wki_linear_axis(low, low * ratios[i]));
             assert_labels_tell_the_truth(wki_linear_axis(-low * ratios[i], low));
-            assert_labels_tell_the_truth(wki_logarithmic_axis(low / 20, low * ratios[i]));
+            assert_labels_tell_the_truth(wki_logarithmic_axis(low / 5, low * ratios[i]));
         }
     }
     assert_labels_tell_the_truth(wki_linear_axis(-1e300, 1e300));
