@@ -1,2 +1,2 @@
-wick_add_objects(wick_loop fit.c resume.c evaluate.c stop.c words.c log_file.c metrics.c tensorboard.c curves.c axis.c
-  svg.c progress.c)
+wick_add_objects(wick_loop fit.c plan.c monitor.c report.c resume.c stop.c step.c evaluate.c tally.c words.c log_file.c
+  metrics.c tensorboard.c curves.c axis.c svg.c progress.c)

@@ -1,118 +1,88 @@
-/* A model's mean loss and accuracy over a loader. */
-#include <math.h>
+/* A model's mean loss and metrics over a loader. */
 #include <wick/wick.h>
 
+#include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
 #include "core/runtime/scope.h"
 #include "nn/module.h"
-#include "train/loop/run.h"
+#include "train/loop/step.h"
+#include "train/loop/words.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_evaluate_options, user);
+
+enum { BATCHES_A_READ = 1000 }; /* bounds the tally's memory */
 
 wk_status wk_evaluate_options_init(wk_evaluate_options *options, size_t size) {
     return wki_options_init(options, size, &(wk_evaluate_options)WK_EVALUATE_DEFAULTS, "wk_evaluate_options");
 }
 
-wk_tensor *wki_batch_loss(wk_loss_fn loss, void *user, wk_tensor *outputs, wk_tensor *targets, const char *call) {
-    if (!loss && !targets) {
-        wk_error_set(WK_ERROR_ARGUMENT, "%s(): the dataset has no targets, so it needs a loss of its own", call);
-    }
-    if (wk_error()) {
-        return NULL;
-    }
-    wk_tensor *result = loss ? loss(outputs, targets, user) : wk_cross_entropy(outputs, targets, NULL);
-    if (!result) {
-        wk_error_set(WK_ERROR_USER, "%s(): the loss function returned NULL and gave no reason", call);
-    } else if (wk_numel(result) != 1) {
-        wk_error_set(WK_ERROR_SHAPE, "%s(): the loss must have one element, not shape %s. Take its mean.", call,
-                     wki_ints_text(wk_shape(result)).text);
-    }
-    return wk_error() ? NULL : result;
-}
-
-typedef struct {
-    int64_t samples;
-    double loss, loss_weight; /* the sum of each batch's mean times its weight, and of those weights */
-    double correct, classified;
-} totals;
-
-/* Whether the outputs are [N, C, ...] and the targets integers of [N, ...]. */
-static bool are_classes(const wk_tensor *outputs, const wk_tensor *targets) {
-    if (!targets || (wk_dtype_of(targets) != WK_I64 && wk_dtype_of(targets) != WK_U8)) {
-        return false;
-    }
-    wk_ints scores = wk_shape(outputs);
-    wk_ints classes = wk_shape(targets);
-    bool fit = classes.n > 0 && scores.n == classes.n + 1;
-    for (int d = 0; fit && d < classes.n; d++) {
-        fit = classes.v[d] == scores.v[d == 0 ? 0 : d + 1];
-    }
-    return fit;
-}
-
-static void add_batch(totals *sum, wk_module *model, wk_batch batch, const wk_evaluate_options *options) {
-    wk_tensor *outputs = wk_forward(model, batch.inputs);
-    double loss = wk_item(wki_batch_loss(options->loss, options->user, outputs, batch.targets, "evaluate"));
-    if (wk_error()) {
-        return;
-    }
-    int64_t samples = wk_size(batch.inputs, 0);
-    double weight = (double)samples;
-    if (are_classes(outputs, batch.targets)) {
-        double counted = wk_item(wk_sum(wk_ge(batch.targets, wk_scalar_int(0))));
-        if (wk_size(outputs, 1) > 1) { /* a single output is a score, not a choice among classes */
-            sum->correct += wk_item(wk_sum(wk_eq(wk_argmax_dim(outputs, 1, false), batch.targets)));
-            sum->classified += counted;
-        }
-        if (!options->loss) { /* cross-entropy's mean leaves the ignored targets out */
-            weight = counted;
-        }
-    }
-    sum->samples += samples;
-    sum->loss += weight > 0 ? loss * weight : 0;
-    sum->loss_weight += weight;
-}
-
-static totals add_all_batches(wk_module *model, wk_loader *loader, const wk_evaluate_options *options) {
-    totals sum = {0};
+/* Returns the number of samples. */
+static int64_t add_batches(wki_means *means, wki_task *task, wk_loader *loader, int64_t step) {
+    int64_t samples = 0;
     int64_t epoch = wk_loader_epoch(loader);
     int64_t position = wk_loader_position(loader);
-    bool more = !wk_loader_seek(loader, 0, 0);
-    while (more) {
+    int64_t limit = task->options.max_batches;
+    int64_t count = limit > 0 && limit < wk_loader_len(loader) ? limit : wk_loader_len(loader);
+    wk_loader_seek(loader, 0, 0);
+    for (int64_t done = 1; done <= count && !wk_error(); done++) {
         wk_scope scope = wk_scope_begin();
         wk_batch batch;
-        more = wk_loader_next(loader, &batch);
-        if (more) {
-            add_batch(&sum, model, batch, options);
+        if (wki_task_next_batch(task, loader, &batch)) {
+            samples += wk_size(batch.inputs, 0);
+            wki_task_run(task, batch, wki_task_weight(task, batch), false, step);
         }
         wk_scope_end(scope, NULL);
+        if (done == count || done % BATCHES_A_READ == 0) {
+            wki_tally_take(&task->tally, means, NULL);
+        }
     }
     wk_loader_seek(loader, epoch, position);
-    return sum;
+    return samples;
+}
+
+static const wk_evaluation *result_of(wk_metric_list means, int64_t samples) {
+    wk_evaluation *result = wk_error() ? NULL : wki_scope_alloc(1, sizeof *result);
+    wk_metric *metrics = result ? wki_scope_alloc(means.n, sizeof *metrics) : NULL;
+    for (size_t i = 0; metrics && i < means.n; i++) {
+        wki_string name = {0};
+        wki_string_add(&name, WKI_VALIDATION_PREFIX "%s", means.v[i].name);
+        metrics[i] = (wk_metric){name.text ? wki_intern(name.text) : NULL, means.v[i].value};
+        wki_free(name.text);
+    }
+    if (!metrics || wk_error()) {
+        return NULL;
+    }
+    *result = (wk_evaluation){
+        samples, wk_metric_find(means, "loss"), wk_metric_find(means, "accuracy"), {metrics, means.n}};
+    return result;
+}
+
+const wk_evaluation *wki_evaluate(wki_task *task, wk_loader *loader, int64_t step) {
+    wki_means means = {0};
+    wk_scope scope = wk_scope_begin();
+    const wki_module_modes *modes = wki_module_save_modes(task->model);
+    wk_module_eval(task->model);
+    wki_means_place(&means, "loss");
+    int64_t samples = add_batches(&means, task, loader, step);
+    wki_module_restore_modes(modes);
+    wk_scope_end(scope, NULL);
+    const wk_evaluation *result = result_of(wki_means_list(&means), samples);
+    wki_means_free(&means);
+    return result;
 }
 
 const wk_evaluation *wk_evaluate(wk_module *model, wk_loader *loader, const wk_evaluate_options *options) {
-    wk_evaluate_options o = WK_EVALUATE_DEFAULTS;
-    if (!loader) {
-        wk_error_set(WK_ERROR_ARGUMENT, "evaluate(): the loader is NULL");
+    wki_task task = {.call = "evaluate", .model = model, .options = WK_EVALUATE_DEFAULTS};
+    /* Only the checks speak as evaluate. What follows is the user's own calls, and errors name those. */
+    bool entered = wki_enter(task.call, WKI_CALLER);
+    if (!model || !loader) {
+        wki_fail(WK_ERROR_ARGUMENT, "the %s is NULL", model ? "loader" : "model");
+    } else if (!wki_options_read(&task.options, options, "wk_evaluate_options") && task.options.max_batches < 0) {
+        wki_fail(WK_ERROR_ARGUMENT, "max_batches is negative");
     }
-    if (wki_module_check(model, "evaluate") || wki_options_read(&o, options, "wk_evaluate_options")) {
-        return NULL;
-    }
-    wk_scope scope = wk_scope_begin();
-    const wki_module_modes *modes = wki_module_save_modes(model);
-    wk_module_eval(model);
-    bool grad_enabled = wk_set_grad_enabled(false);
-    totals sum = add_all_batches(model, loader, &o);
-    wk_set_grad_enabled(grad_enabled);
-    wki_module_restore_modes(modes);
-    wk_scope_end(scope, NULL);
-
-    wk_evaluation *result = wk_error() ? NULL : wki_scope_alloc(1, sizeof *result);
-    if (result) {
-        *result = (wk_evaluation){.samples = sum.samples,
-                                  .loss = sum.loss_weight > 0 ? sum.loss / sum.loss_weight : NAN,
-                                  .accuracy = sum.classified > 0 ? sum.correct / sum.classified : NAN};
-    }
+    wki_task_prepare(&task);
+    wki_leave(entered);
+    const wk_evaluation *result = wk_error() ? NULL : wki_evaluate(&task, loader, 0);
+    wki_tally_free(&task.tally);
     return result;
 }

@@ -18,25 +18,39 @@ static wk_state *scoped_state(void) {
     return wki_scope_own(wk_state_new(), drop_state);
 }
 
+static void add_loop_state(wki_run *run, wk_state *state) {
+    wk_state_add_int(state, "loop/", "step", &run->report.step);
+    wk_state_set_range(state, "loop/", "step", 0, INFINITY);
+    wk_state_require_int(state, "loop/", "accumulate", run->options.accumulate,
+                         "resume with as many batches a step as the run began with");
+    wk_state_add_double(state, "loop/", "loss", &run->report.loss);
+    wk_state_add_double(state, "loop/", "lr", &run->report.lr);
+    wk_state_add_double(state, "loop/", "grad_norm", &run->report.grad_norm);
+    wk_state_add_int(state, "loop/", "skipped_steps", &run->report.skipped_steps);
+    wk_state_set_range(state, "loop/", "skipped_steps", 0, 0x1p53);
+    wk_state_add_double(state, "loop/", "epoch_loss_sum", &run->epoch_loss_sum);
+    wk_state_add_int(state, "loop/", "epoch_gaps", &run->epoch_gaps);
+    wk_state_set_range(state, "loop/", "epoch_gaps", 0, (double)wk_loader_len(run->loader));
+    wki_means_state(&run->recent_means, state, "loop/", "metrics");
+    wki_monitor_state(run, state);
+    if (run->curves) {
+        wk_curves_state(run->curves, state, "loop/curves/");
+        wk_state_set_optional(state, "loop/curves/", "points");
+    }
+}
+
 /* All but the schedule. It is built anew for each save, because a callback may have added a group or an entry. */
 static wk_state *state_of(wki_run *run) {
     const wk_fit_options *o = &run->options;
     wk_state *state = scoped_state();
-    wk_module_state(run->model, state, "model/");
+    wk_module_state(run->task.model, state, "model/");
     wk_optimizer_state(run->optimizer, state, "optimizer/");
     if (o->ema) {
         wk_ema_state(o->ema, state, "ema/");
     }
     wk_generator_state(NULL, state, "generator/");
     wk_loader_state(run->loader, state, "loader/");
-    wk_state_add_int(state, "loop/", "step", &run->report.step);
-    wk_state_set_range(state, "loop/", "step", 0, INFINITY);
-    wk_state_add_double(state, "loop/", "loss", &run->report.loss);
-    wk_state_add_double(state, "loop/", "lr", &run->report.lr);
-    wk_state_add_double(state, "loop/", "grad_norm", &run->report.grad_norm);
-    wk_state_add_double(state, "loop/", "epoch_loss_sum", &run->epoch_loss_sum);
-    wk_state_add_double(state, "loop/", "best_loss", &run->best_loss);
-    wk_state_add_double(state, "loop/", "best_accuracy", &run->best_accuracy);
+    add_loop_state(run, state);
     wk_status status = o->add_state && !wk_error() ? o->add_state(state, o->user) : WK_OK;
     if (status) {
         wk_error_set(status, "fit(): add_state failed and gave no reason");
@@ -44,29 +58,19 @@ static wk_state *state_of(wki_run *run) {
     return state;
 }
 
-/* The run compares with its own best, because the file that is there may be left from another run. */
-static void mark_if_best(wki_run *run, wk_save_options *save) {
-    bool by_loss = run->options.keep_best == WK_BEST_LOSS;
-    double score = by_loss ? run->evaluation.loss : run->evaluation.accuracy;
-    double *best = by_loss ? &run->best_loss : &run->best_accuracy;
-    if (!isnan(score) && (isnan(*best) || (by_loss ? score < *best : score > *best))) {
-        save->keep_best = WK_KEEP_BEST_ALWAYS;
-        save->score = *best = score;
-    } else if (isnan(score) && !by_loss) {
-        wk_error_set(WK_ERROR_ARGUMENT, "fit(): the targets are not classes, so keep_best must go by the loss");
-    }
-}
-
-wk_status wki_run_save(wki_run *run, bool scored) {
+wk_status wki_run_save(wki_run *run) {
     const wk_fit_options *o = &run->options;
     wk_save_options save = WK_SAVE_DEFAULTS;
     save.step = run->report.step;
     save.keep_last = o->keep_last;
-    if (scored && o->keep_best) {
-        mark_if_best(run, &save);
+    /* The run compares with its own best, because the file that is there may be left from another run. */
+    if (o->keep_best && run->report.best_step == run->report.step) {
+        save.keep_best = WK_KEEP_BEST_ALWAYS;
+        save.score = run->report.best_score;
     }
     /* After a power cut, the metrics must reach at least as far as the checkpoint. */
-    if (wk_error() || (run->metrics && wk_metrics_sync(run->metrics))) {
+    wki_report_sync(run);
+    if (wk_error()) {
         return wk_error();
     }
     wk_scope scope = wk_scope_begin();
@@ -92,13 +96,15 @@ static void load(wki_run *run, wk_state *state) {
         const char *name = wk_state_name(schedule, i);
         wk_state_add_tensor(state, NULL, name, wk_state_get_tensor(schedule, name));
     }
-    wk_checkpoint_load(state, run->options.checkpoint_path, NULL);
+    wk_load_options options = WK_LOAD_DEFAULTS;
+    options.ignore = (const char *const[]){run->curves ? NULL : "loop/curves/*", NULL};
+    wk_checkpoint_load(state, run->options.checkpoint_path, &options);
     for (size_t i = 0; !wk_error() && i < wk_state_size(schedule); i++) {
         const char *name = wk_state_name(schedule, i);
         double stored = wk_item(wk_state_get_tensor(state, name));
         run->schedule_changed |= stored != wk_item(wk_state_get_tensor(schedule, name));
     }
-    run->report.resumed_step = run->saved_step = run->report.step;
+    run->report.resumed_step = run->report.read_step = run->saved_step = run->report.step;
 }
 
 /* A run that learns only at its end that it cannot be saved is lost. */

@@ -12,7 +12,7 @@
 #include "core/runtime/error.h"
 #include "train/data/text.h"
 
-static size_t place_of(wk_metric_list list, const char *name) {
+size_t wki_metric_place(wk_metric_list list, const char *name) {
     size_t i = 0;
     while (i < list.n && !(name && list.v[i].name && strcmp(list.v[i].name, name) == 0)) {
         i++;
@@ -21,12 +21,12 @@ static size_t place_of(wk_metric_list list, const char *name) {
 }
 
 double wk_metric_find(wk_metric_list list, const char *name) {
-    size_t place = place_of(list, name);
+    size_t place = wki_metric_place(list, name);
     return place < list.n ? list.v[place].value : NAN;
 }
 
 bool wki_has_metric(wk_metric_list list, const char *name) {
-    return place_of(list, name) < list.n;
+    return wki_metric_place(list, name) < list.n;
 }
 
 bool wki_is_metric_name(const char *name) {

@@ -6,6 +6,8 @@
 
 #define WKI_VALIDATION_PREFIX "val_"
 
+/* The first with that name, or list.n. */
+size_t wki_metric_place(wk_metric_list list, const char *name);
 bool wki_has_metric(wk_metric_list list, const char *name);
 
 #define WKI_NAME_RULE "in UTF-8 with no control character"

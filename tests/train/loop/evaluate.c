@@ -24,8 +24,52 @@ TEST_EACH(loss_and_accuracy_are_over_samples_whatever_the_batches, 5) {
 }
 
 TEST(accuracy_counts_each_position_of_a_dense_target) {
-    wk_tensor *logits = TENSOR(WK_F32, WK_INTS(2, 2, 2), 1, 0, 0, 1, 1, 1, 0, 0);
-    ck_assert_double_eq(evaluate_outputs(logits, TENSOR(WK_U8, WK_INTS(2, 2), 0, 1, 0, 1), 2, NULL)->accuracy, 0.75);
+    wk_tensor *logits = TENSOR(WK_F32, WK_INTS(1, 2, 4), 1, 0, 1, 1, 0, 1, 0, 0);
+    ck_assert_double_eq(evaluate_outputs(logits, TENSOR(WK_U8, WK_INTS(1, 4), 0, 1, 0, 1), 2, NULL)->accuracy, 0.75);
+}
+
+TEST_EACH(a_language_models_logits_have_their_classes_last, 2) {
+    wk_tensor *logits = wk_randn(WK_INTS(5, 3, 4), WK_F64, WK_CPU, NULL);
+    wk_tensor *targets = wk_argmax_dim(logits, 2, false);
+    wk_copy_(wk_select(targets, 0, 0), I64(-100, -100, -100));
+    wk_copy_(wk_select(targets, 0, 1), wk_argmin_dim(wk_select(logits, 0, 1), 1, false));
+    const wk_evaluation *result =
+        evaluate_outputs(logits, _i ? wk_to_dtype(wk_relu(targets), WK_U8) : targets, 2, NULL);
+    wk_tensor *expected = wk_cross_entropy(wk_transpose(logits, 1, 2), _i ? wk_relu(targets) : targets, NULL);
+    ck_assert_double_eq_tol(result->loss, wk_item(expected), 1e-14);
+    ck_assert(_i || result->accuracy == 0.75);
+}
+
+TEST(where_both_dimensions_fit_the_option_must_choose) {
+    wk_tensor *logits = wk_randn(WK_INTS(2, 3, 3), WK_F64, WK_CPU, NULL);
+    wk_tensor *targets = wk_argmax_dim(logits, 2, false);
+    wk_module *model = wk_identity_new();
+    wk_loader *loader = loader_of(wk_tensor_dataset(logits, targets), 2, false);
+    ck_assert_ptr_null(wk_evaluate(model, loader, NULL));
+    assert_error(WK_ERROR_SHAPE, "[2, 3, 3]", "WK_CLASSES_LAST");
+    wk_evaluate_options options = WK_EVALUATE_DEFAULTS;
+    options.classes = WK_CLASSES_LAST;
+    ck_assert_double_eq(wk_evaluate(model, loader, &options)->accuracy, 1);
+    options.classes = WK_CLASSES_DIM_1;
+    ck_assert_double_eq(wk_evaluate(model, loader, &options)->loss, wk_item(wk_cross_entropy(logits, targets, NULL)));
+    wk_loader_free(loader);
+
+    /* Flattened, these would have as many rows as targets. */
+    loader = loader_of(
+        wk_tensor_dataset(wk_zeros(WK_INTS(1, 2, 3, 4), WK_F32, WK_CPU), wk_zeros(WK_INTS(1, 3, 2), WK_I64, WK_CPU)), 1,
+        false);
+    options.classes = WK_CLASSES_LAST;
+    ck_assert_ptr_null(wk_evaluate(model, loader, &options));
+    assert_error(WK_ERROR_SHAPE, "cannot lie along the last");
+    wk_loader_free(loader);
+    wk_module_free(model);
+}
+
+TEST(more_batches_than_one_read_takes_are_all_counted) {
+    wk_tensor *logits = wk_randn(WK_INTS(2500, 2), WK_F64, WK_CPU, NULL);
+    wk_tensor *targets = wk_zeros(WK_INTS(2500), WK_I64, WK_CPU);
+    ck_assert_double_eq_tol(evaluate_outputs(logits, targets, 1, NULL)->loss,
+                            wk_item(wk_cross_entropy(logits, targets, NULL)), 1e-12);
 }
 
 static wk_tensor *errors(wk_tensor *outputs, wk_tensor *targets, void *user) {

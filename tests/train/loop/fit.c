@@ -114,16 +114,54 @@ static wk_tensor *poisoned_loss(wk_tensor *outputs, wk_tensor *targets, void *us
     return wk_mul_scalar(wk_cross_entropy(outputs, targets, NULL), NAN);
 }
 
-TEST(gradients_that_are_not_finite_end_the_run_before_the_update) {
+TEST_EACH(gradients_that_are_not_finite_are_never_applied, 2) {
     trainer run = trainer_make(1, WK_F32);
     wk_tensor *weight = wk_get_parameter(run.model, "4.weight");
     wk_tensor *before = wk_clone(weight);
     run.options.loss = poisoned_loss;
+    run.options.read_every = _i ? 3 : 0;
+    run.options.max_grad_norm = _i;
     ck_assert_ptr_null(trainer_fit(&run));
-    assert_error(WK_ERROR_NOT_FINITE, "step 1", "WICK_DETECT_NAN");
-    assert_equal(weight, before);
+    assert_error(WK_ERROR_NOT_FINITE, "at step 1 ", "WICK_DETECT_NAN");
+    ck_assert_int_eq(wk_loader_position(run.loader), _i ? 3 : 1);
     run.options.error_if_nonfinite = false;
-    ck_assert_double_nan(trainer_fit(&run)->loss);
+    const wk_fit_report *report = trainer_fit(&run);
+    ck_assert(isnan(report->loss) && isnan(report->epoch_loss) && report->skipped_steps == TOTAL_STEPS);
+    assert_equal(weight, before);
+    trainer_free(&run);
+}
+
+TEST(a_run_by_steps_goes_through_epochs_and_ends_with_an_evaluation) {
+    diary log = {.last_step = -1};
+    trainer run = trainer_make(1, WK_F32);
+    run.options.steps = 6;
+    run.options.evaluate_batches = 1;
+    run.options.on_step = note_step;
+    run.options.on_epoch = note_epoch;
+    run.options.user = &log;
+    const wk_fit_report *report = trainer_fit(&run);
+    ck_assert_str_eq(log.events, "....|..");
+    ck_assert(report->phase == WK_FIT_FINISHED && report->epoch == 2 && report->evaluation->samples == 16);
+    ck_assert(report->best_step == 6 && wk_fit_total_steps(run.loader, &run.options) == 6);
+    run.options.steps = 0;
+    run.options.accumulate = 3;
+    ck_assert_int_eq(wk_fit_total_steps(run.loader, &run.options), 2 * (int64_t)EPOCHS);
+    trainer_free(&run);
+}
+
+static bool note_read_step(const wk_fit_report *report, void *user) {
+    return note(user, (char)('a' + report->read_step), report);
+}
+
+TEST(the_report_says_which_step_its_numbers_are_of) {
+    diary log = {.last_step = -1};
+    trainer run = trainer_make(1, WK_F32);
+    run.options.read_every = 3;
+    run.options.stop_after = 7;
+    run.options.on_step = note_read_step;
+    run.options.user = &log;
+    ck_assert_int_eq(trainer_fit(&run)->read_step, 7);
+    ck_assert_str_eq(log.events, "aadeegg");
     trainer_free(&run);
 }
 
@@ -140,13 +178,22 @@ TEST(a_part_left_in_eval_mode_stays_so_unless_the_whole_model_is) {
 
 TEST(options_that_make_no_sense_are_named) {
     trainer run = trainer_make(1, WK_F32);
-    wk_fit_options bad[] = {WK_FIT_DEFAULTS, WK_FIT_DEFAULTS, WK_FIT_DEFAULTS, WK_FIT_DEFAULTS, WK_FIT_DEFAULTS};
-    const char *words[] = {"at least 1", "too many epochs", "max_grad_norm", "checkpoint_path", "validation"};
+    const char *words[] = {"at least 1", "too many epochs", "max_grad_norm", "checkpoint_path", "validation",
+                           "accumulate", "validation",      "step function", "not float64",     "steps is negative"};
+    wk_fit_options bad[COUNT_OF(words)];
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        bad[i] = (wk_fit_options)WK_FIT_DEFAULTS;
+    }
     bad[0].epochs = 0;
     bad[1].epochs = INT64_MAX;
     bad[2].max_grad_norm = NAN;
     bad[3].resume = true;
     bad[4].evaluate_every = 2;
+    bad[5].accumulate = 0;
+    bad[6].patience = 2;
+    bad[7].manual_update = true;
+    bad[8].precision = WK_F64;
+    bad[9].steps = -1;
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         ck_assert_ptr_null(wk_fit(run.model, run.optimizer, run.loader, &bad[i]));
         assert_error(WK_ERROR_ARGUMENT, "fit()", words[i]);

@@ -28,6 +28,10 @@ static void build_and_fit(void *progress) {
     trainer run = trainer_make(1, WK_F32);
     run.options.stop_after = 1;
     run.options.progress = progress;
+    run.options.accumulate = 2;
+    run.options.evaluate_every = run.options.evaluate_batches = 1;
+    run.options.metrics = wk_log_accuracy;
+    run.options.tensorboard_path = "run";
     run.options.metrics_path = WICK_WITH_JANSSON ? "run.jsonl" : NULL;
     trainer_fit(&run);
     trainer_free(&run);
@@ -53,6 +57,7 @@ TEST(resuming_and_saving_survive_each_allocation_failing) {
     run.loader = loader_of(some_points(1), SAMPLES, false);
     run.options.schedule = wk_constant_schedule_new(1);
     run.options.checkpoint_path = "run.h5";
+    run.options.curves_path = "run.svg";
     run.options.resume = true;
     resume_and_save(&run);
     run.options.epochs = 2;

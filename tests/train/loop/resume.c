@@ -9,12 +9,45 @@
 
 #if WICK_WITH_HDF5 && WICK_WITH_JANSSON
 
+/* Logs "sporadic" in some steps only, and has the gradients of step 6 overflow. */
+static wk_tensor *eventful_step(wk_step *step, void *user) {
+    (void)user;
+    step->outputs = wk_forward(step->model, step->batch.inputs);
+    if (step->step % 3 == 1) {
+        wk_step_log(step, "sporadic", wk_mean(step->outputs));
+    }
+    wk_tensor *loss = wk_cross_entropy(step->outputs, step->batch.targets, NULL);
+    return step->training && step->step == 5 ? wk_mul_scalar(loss, INFINITY) : loss;
+}
+
+/* The same steps from smaller batches, with all else that the loop can do. */
+static trainer eventful(trainer run) {
+    wk_dtype dtype = wk_dtype_of(wk_get_parameter(run.model, "0.weight"));
+    wk_loader_free(run.loader);
+    run.loader = loader_of(wk_dataset_cast(some_points(1), dtype), BATCH_SIZE / 2, true);
+    wk_plateau_options plateau = WK_PLATEAU_DEFAULTS;
+    plateau.patience = 1;
+    plateau.threshold = 0.5;
+    run.options.plateau = wk_plateau_new(&plateau);
+    run.options.accumulate = 2;
+    run.options.step = eventful_step;
+    run.options.metrics = wk_log_accuracy;
+    run.options.error_if_nonfinite = false;
+    run.options.evaluate_every = 3;
+    run.options.read_every = 5;
+    run.options.tensorboard_path = "run";
+    run.options.curves_path = "run.svg";
+    return run;
+}
+
+static bool is_eventful; /* each test is a process of its own */
+
 static trainer resuming(uint64_t seed, wk_dtype dtype) {
     trainer run = trainer_make(seed, dtype);
     run.options.checkpoint_path = "run.h5";
     run.options.metrics_path = "run.jsonl";
     run.options.resume = true;
-    return run;
+    return is_eventful ? eventful(run) : run;
 }
 
 static void run_until(int64_t step, wk_dtype dtype) {
@@ -26,25 +59,26 @@ static void run_until(int64_t step, wk_dtype dtype) {
     trainer_free(&run);
 }
 
-static int64_t stored_step(const char *path) {
-    wk_state *state = wk_checkpoint_read(path, NULL);
-    int64_t step = -1;
-    wk_state_get_int(state, "loop/step", &step);
-    wk_state_free(state);
-    assert_ok();
-    return step;
-}
-
 /* Finishes the run in run.h5, and holds it against one that never stopped. Returns the step that it went on from. */
 static int64_t finish_and_compare(wk_dtype dtype) {
-    trainer unbroken = trainer_make(1, dtype);
+    trainer unbroken = resuming(1, dtype);
+    unbroken.options.checkpoint_path = "unbroken.h5";
     unbroken.options.metrics_path = "unbroken.jsonl";
+    unbroken.options.tensorboard_path = "unbroken";
+    unbroken.options.curves_path = is_eventful ? "unbroken.svg" : NULL;
+    unbroken.options.read_every = 1;
     const wk_fit_report *expected = trainer_fit(&unbroken);
     /* Where there is a checkpoint, nothing of how the run is built may matter. */
     trainer resumed = resuming(access("run.h5", F_OK) == 0 ? 99 : 1, dtype);
     const wk_fit_report *report = trainer_fit(&resumed);
     assert_equal(trainer_weights(&resumed), trainer_weights(&unbroken));
     ck_assert_str_eq(read_text("run.jsonl"), read_text("unbroken.jsonl"));
+    assert_same_file("run.h5", "unbroken.h5");
+    if (is_eventful) {
+        assert_same_file("run/" EVENT_FILE, "unbroken/" EVENT_FILE);
+        assert_same_file("run.svg", "unbroken.svg");
+        ck_assert(report->skipped_steps == 1 && wk_optimizer_get(resumed.optimizer, 0, "initial_lr") < 0.01);
+    }
     ck_assert(report->loss == expected->loss && report->epoch_loss == expected->epoch_loss);
     ck_assert(report->phase == WK_FIT_FINISHED && report->evaluation->loss == expected->evaluation->loss);
     trainer_free(&unbroken);
@@ -54,6 +88,7 @@ static int64_t finish_and_compare(wk_dtype dtype) {
 
 TEST_EACH(a_run_stopped_after_any_step_ends_with_the_same_bits, TOTAL_STEPS) {
     wk_dtype dtype = _i % 3 ? WK_F32 : WK_F64;
+    is_eventful = _i % 4 != 0;
     run_until(_i + 1, dtype);
     ck_assert_int_eq(finish_and_compare(dtype), _i + 1);
 }
@@ -76,6 +111,7 @@ static bool raise_at_step(const wk_fit_report *report, void *user) {
 }
 
 TEST_EACH(a_run_killed_at_any_step_and_mid_line_ends_with_the_same_bits, TOTAL_STEPS) {
+    is_eventful = _i % 2 == 1;
     pid_t child = fork();
     if (child == 0) {
         trainer run = resuming(1, WK_F32);
@@ -87,7 +123,9 @@ TEST_EACH(a_run_killed_at_any_step_and_mid_line_ends_with_the_same_bits, TOTAL_S
     }
     int status = 0;
     ck_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
-    ck_assert_int_eq(truncate("run.jsonl", (off_t)strlen(read_text("run.jsonl")) - 5 * (off_t)_i), 0);
+    /* An eventful run writes its lines late, and may have none beyond its checkpoint. */
+    off_t lost = is_eventful ? 0 : 5 * (off_t)_i;
+    ck_assert_int_eq(truncate("run.jsonl", (off_t)strlen(read_text("run.jsonl")) - lost), 0);
     ck_assert_int_eq(finish_and_compare(WK_F32), _i < 3 ? -1 : _i / 3 * 3);
 }
 
@@ -123,6 +161,20 @@ TEST_EACH(other_data_or_another_batch_size_is_refused_and_nothing_is_lost, 2) {
     assert_equal(trainer_weights(&run), before);
     trainer_free(&run);
     ck_assert_int_eq(finish_and_compare(WK_F32), 5);
+}
+
+TEST(other_accumulation_is_refused_but_curves_can_come_and_go) {
+    trainer run = resuming(1, WK_F32);
+    const char *paths[] = {NULL, "run.svg", NULL};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        run.options.curves_path = paths[i];
+        run.options.stop_after++;
+        ck_assert_ptr_nonnull(trainer_fit(&run));
+    }
+    run.options.accumulate = 2;
+    ck_assert_ptr_null(trainer_fit(&run));
+    assert_error(WK_ERROR_MISMATCH, "loop/accumulate");
+    trainer_free(&run);
 }
 
 TEST(a_damaged_checkpoint_is_an_error_and_no_fresh_start) {
@@ -208,7 +260,7 @@ static int64_t best_step(const double *script, bool resume, int64_t stop_after) 
     trainer run = resuming(1, WK_F32);
     run.options.resume = resume;
     run.options.stop_after = stop_after;
-    run.options.keep_best = WK_BEST_LOSS;
+    run.options.keep_best = true;
     run.options.loss = scripted_loss;
     run.options.on_evaluation = advance_script;
     run.options.user = (void *)&script;

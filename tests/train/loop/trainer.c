@@ -53,6 +53,7 @@ const wk_fit_report *trainer_fit(trainer *self) {
 
 void trainer_free(trainer *self) {
     wk_loader_free(self->options.validation);
+    wk_plateau_free(self->options.plateau);
     wk_ema_free(self->options.ema);
     wk_schedule_free(self->options.schedule);
     wk_loader_free(self->loader);
@@ -92,4 +93,28 @@ int count_of(const char *text, const char *word) {
         count++;
     }
     return count;
+}
+
+void assert_same_file(const char *path, const char *other_path) {
+    FILE *file = fopen(path, "r");
+    FILE *other = fopen(other_path, "r");
+    ck_assert_msg(file && other, "cannot read %s and %s", path, other_path);
+    int byte = 0;
+    bool is_same = true;
+    while (is_same && byte != EOF) {
+        byte = getc(file);
+        is_same = byte == getc(other);
+    }
+    ck_assert_msg(is_same, "%s and %s differ at byte %ld", path, other_path, ftell(file));
+    fclose(file);
+    fclose(other);
+}
+
+int64_t stored_step(const char *path) {
+    wk_state *state = wk_checkpoint_read(path, NULL);
+    int64_t step = -1;
+    wk_state_get_int(state, "loop/step", &step);
+    wk_state_free(state);
+    assert_ok();
+    return step;
 }

@@ -10,7 +10,7 @@ typedef struct {
     wk_module *model;
     wk_optimizer *optimizer;
     wk_loader *loader;
-    wk_fit_options options; /* with a schedule, an EMA and a validation loader, which trainer_free frees */
+    wk_fit_options options; /* with a schedule, an EMA and a validation loader; trainer_free frees a plateau too */
 } trainer;
 
 /* Points of 4 features, whose class is the largest of the first 3. They depend on `seed` alone. */
@@ -29,6 +29,10 @@ wk_tensor *trainer_weights(const trainer *self);
 const char *read_text(const char *path);
 void write_text(const char *path, const char *text, size_t length);
 int count_of(const char *text, const char *word);
+void assert_same_file(const char *path, const char *other_path);
+
+/* The step of a run's checkpoint. */
+int64_t stored_step(const char *path);
 
 /* The text of a TensorBoard event file, a line an event: "12: loss=0.5 lr=0.1". */
 #define EVENT_FILE "events.out.tfevents.0.wick"
