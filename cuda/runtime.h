@@ -75,6 +75,7 @@ const wki_cuda_fault_record *wki_cuda_possible_fault(const wki_cuda_call *call);
 /* The back-end table's matmul, within a call. Here bfloat16 operands may also have a float32 `out`. */
 wk_status wki_cuda_multiply(wki_cuda_call *call, const wki_matmul_args *args);
 wk_status wki_cuda_multiply_integers(wki_cuda_call *call, const wki_matmul_args *args);
+wk_status wki_cuda_check_digest(const uint64_t *expected, const wki_array *in);
 /* out = in, broadcast and converted. */
 wk_status wki_cuda_copy(wki_cuda_call *call, const wki_array *out, const wki_array *in);
 
@@ -99,8 +100,10 @@ size_t element_size(wk_dtype dtype);
 /* The entries of the back-end table. One that no file defines is NULL, and plugin.c puts an error in its place. */
 #define WKI_CUDA_EACH_KERNEL(X) \
     X(map) \
-    X(arange) X(random) X(reduce) X(norms) X(cumsum) X(topk) X(softmax) X(softmax_backward) X(search_sorted) \
-        X(check_index) X(gather) X(scatter_add) X(accumulate) X(digest) X(matmul)
+    X(arange) \
+    X(random) \
+    X(reduce) X(norms) X(cumsum) X(topk) X(softmax) X(softmax_backward) X(search_sorted) X(check_index) X(gather) \
+        X(scatter_add) X(accumulate) X(digest) X(matmul)
 #define WKI_CUDA_OPTIONAL __attribute__((weak, visibility("hidden")))
 #define WKI_CUDA_DECLARE_KERNEL(name) WKI_CUDA_OPTIONAL __typeof__(*((wki_backend *)0)->name) wki_cuda_##name;
 #define WKI_CUDA_DECLARE_FAMILY(name) WKI_CUDA_OPTIONAL extern const struct wki_##name##_kernels wki_cuda_##name;

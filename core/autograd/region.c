@@ -59,6 +59,7 @@ static void release_region(void *object) {
     }
     for (size_t i = 0; i < region->slot_count; i++) {
         wki_version_unref(region->slots[i].version);
+        wki_digest_drop(&region->slots[i].digest);
         wki_unref(region->slots[i].tensor);
     }
     for (size_t i = 0; i < region->read_count; i++) {
@@ -173,9 +174,11 @@ void wki_region_take(wki_saved *saved) {
         return;
     }
     wki_region *region = maker->region;
-    wki_array array = wki_array_of(t);
-    uint64_t digest = t->storage->backend->digest(&array);
     if (!maker->is_second) {
+        wki_digest digest;
+        if (wki_digest_take(&digest, t)) {
+            return; /* the node keeps the tensor */
+        }
         region->slots[region->slot_count] = (wki_slot){.shape = *wki_shape(t),
                                                        .version = wki_version_ref(t->version),
                                                        .saved_version = saved->version,
@@ -188,7 +191,7 @@ void wki_region_take(wki_saved *saved) {
         return;
     }
     wki_slot *slot = maker->next_slot < region->slot_count ? &region->slots[maker->next_slot++] : NULL;
-    if (!slot || slot->digest != digest || !wki_same_shape(&slot->shape, wki_shape(t))) {
+    if (!slot || !wki_same_shape(&slot->shape, wki_shape(t)) || !wki_digest_matches(&slot->digest, t)) {
         maker->has_strayed = true;
     } else if (!slot->is_released && !slot->tensor) {
         slot->tensor = wki_ref(t);

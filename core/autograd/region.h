@@ -3,13 +3,15 @@
 #ifndef WICK_CORE_AUTOGRAD_REGION_H
 #define WICK_CORE_AUTOGRAD_REGION_H
 
+#include "core/autograd/digest.h"
 #include "core/autograd/saved.h"
 
 /* The place of one tensor that an op in the region saved. */
 typedef struct {
     wk_ints shape;
     wki_version *version; /* kept after the region only if the region itself overwrote the tensor */
-    uint64_t saved_version, digest;
+    uint64_t saved_version;
+    wki_digest digest;
     wk_tensor *tensor; /* from the second run until it is used */
     bool is_released;
 } wki_slot;

@@ -119,8 +119,8 @@ typedef struct wki_backend {
     /* out += in, in row-major order, for one shape and floating-point dtype. Here `out` may overlap itself. */
     wk_status (*accumulate)(const wki_array *out, const wki_array *in);
 
-    /* A 64-bit hash of the elements' bits and places, for comparing arrays of one layout. It cannot fail. */
-    uint64_t (*digest)(const wki_array *in);
+    /* Stores in the device's memory a hash of the elements' bits and places, for comparing arrays of one layout. */
+    wk_status (*digest)(uint64_t *out, const wki_array *in);
 
     wk_status (*matmul)(const wki_matmul_args *args);
 

@@ -1,30 +1,26 @@
 /* A hash of an array's bits. */
 #include <string.h>
 
+#include "core/backend/digest.h"
 #include "core/cpu/kernels.h"
-
-/* One word's share of the sum. Each step is invertible, so a change to one word always shows. */
-static uint64_t share_of(uint64_t word, uint64_t position) {
-    uint64_t x = (word ^ (position * 0x9E3779B97F4A7C15U)) * 0xD6E8FEB86659FD93U;
-    return (x ^ (x >> 32)) * 0xD6E8FEB86659FD93U;
-}
 
 static uint64_t digest_run(const char *data, size_t start, size_t bytes) {
     uint64_t sum = 0;
     size_t done = 0;
     for (uint64_t word; done + sizeof word <= bytes; done += sizeof word) {
         memcpy(&word, data + start + done, sizeof word);
-        sum += share_of(word, start + done);
+        sum += wki_digest_share(word, start + done);
     }
     uint64_t rest = 0;
     memcpy(&rest, data + start + done, bytes - done);
-    return sum + share_of(rest, ~(uint64_t)(start + done));
+    return sum + wki_digest_share(rest, ~(uint64_t)(start + done));
 }
 
 /* Dimensions that continue one another in memory form one run, and the others are stepped through. */
-uint64_t wki_cpu_digest(const wki_array *in) {
+wk_status wki_cpu_digest(uint64_t *out, const wki_array *in) {
+    *out = 0;
     if (wki_array_numel(in) == 0) {
-        return 0;
+        return WK_OK;
     }
     int64_t sizes[WK_MAX_RANK] = {0};
     for (int d = 0; d < in->rank; d++) {
@@ -44,13 +40,12 @@ uint64_t wki_cpu_digest(const wki_array *in) {
     for (int d = 0; d < in->rank; d++) {
         runs *= sizes[d];
     }
-    uint64_t sum = 0;
     for (int64_t r = 0; r < runs; r++) {
         int64_t position = 0;
         for (int64_t d = 0, rest = r; d < in->rank; rest /= sizes[d++]) {
             position += rest % sizes[d] * in->strides[d];
         }
-        sum += digest_run(in->data, (size_t)position * element, (size_t)run * element);
+        *out += digest_run(in->data, (size_t)position * element, (size_t)run * element);
     }
-    return sum;
+    return WK_OK;
 }

@@ -61,7 +61,7 @@ wk_status wki_cpu_check_index(const wki_array *index, int64_t bound);
 wk_status wki_cpu_gather(const wki_array *out, const wki_array *in, const wki_array *index, int dim);
 wk_status wki_cpu_scatter_add(const wki_array *out, const wki_array *source, const wki_array *index, int dim);
 wk_status wki_cpu_accumulate(const wki_array *out, const wki_array *in);
-uint64_t wki_cpu_digest(const wki_array *in);
+wk_status wki_cpu_digest(uint64_t *out, const wki_array *in);
 wk_status wki_cpu_matmul(const wki_matmul_args *args);
 
 #endif

@@ -245,11 +245,13 @@ TEST_EACH(threads_in_one_graph_get_its_gradient_or_hear_that_it_was_freed, 4) {
 TEST(the_digest_sees_each_element_and_nothing_between_them) {
     wk_tensor *whole = wk_zeros(WK_INTS(3, 4, 5), WK_U8, WK_CPU);
     wki_array part = wki_array_of(wk_transpose(wk_slice(whole, 1, 0, 4, 2), 0, 2));
-    uint64_t before = wki_cpu_backend()->digest(&part);
+    uint64_t before, after;
+    wki_cpu_backend()->digest(&before, &part);
     uint8_t *bytes = wk_data_ptr(whole);
     for (int i = 0; i < 60; i++) {
         bytes[i] = 1;
-        ck_assert((wki_cpu_backend()->digest(&part) != before) == (i / 5 % 2 == 0));
+        wki_cpu_backend()->digest(&after, &part);
+        ck_assert((after != before) == (i / 5 % 2 == 0));
         bytes[i] = 0;
     }
 }
