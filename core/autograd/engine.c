@@ -1,6 +1,8 @@
 /* Running the nodes of a graph, newest first. The order, and so the order of every sum, follows from the program. */
 #include "core/autograd/engine.h"
 
+#include <wick/device.h>
+
 #include "core/autograd/accumulator.h"
 #include "core/autograd/history.h"
 #include "core/autograd/hooks.h"
@@ -92,6 +94,11 @@ static wk_tensor *conform(wk_tensor *grad, const wki_type *type, size_t input) {
         return NULL;
     }
     if (wki_require_floating(grad, "a gradient")) {
+        return NULL;
+    }
+    if (!grad->is_number && !wk_device_equal(grad->storage->device, type->device)) {
+        wki_fail(WK_ERROR_DEVICE, "the gradient for input %zu is on %s, but the input is on %s", input,
+                 wk_device_name(grad->storage->device), wk_device_name(type->device));
         return NULL;
     }
     grad = sum_to(grad, &type->shape);

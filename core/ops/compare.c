@@ -1,5 +1,12 @@
 /* Element-wise comparisons and tests, and the ops that choose between values. */
+#include "core/backend/scalars.h"
 #include "core/ops/elementwise.h"
+
+/* A number stays one, so that it still goes with any device. */
+static wk_tensor *as_bfloat16(wk_tensor *t) {
+    return t->is_number ? wk_scalar(wki_bfloat16_to_float(wki_double_to_bfloat16(wki_number_value(t))))
+                        : wk_to_dtype(t, WK_BF16);
+}
 
 /* bfloat16 is computed in float32, where it would never equal a number such as 0.1: round the other side to it first.
  */
@@ -8,7 +15,7 @@ static wk_status run_comparison(const wki_call *call) {
         return wki_run_elementwise(call);
     }
     wki_call rounded = *call;
-    rounded.inputs = WK_TENSORS(wk_to_dtype(call->inputs.v[0], WK_BF16), wk_to_dtype(call->inputs.v[1], WK_BF16));
+    rounded.inputs = WK_TENSORS(as_bfloat16(call->inputs.v[0]), as_bfloat16(call->inputs.v[1]));
     return wk_error() ? wk_error() : wki_run_elementwise(&rounded);
 }
 

@@ -34,6 +34,36 @@ static wk_status check_device(wki_call *call, const wk_tensor *t) {
     return WK_OK;
 }
 
+static wk_device first_gpu(wk_device found, wk_tensor *const *tensors, size_t count) {
+    for (size_t i = 0; tensors && i < count && found.type == WK_DEVICE_CPU; i++) {
+        found = tensors[i] ? tensors[i]->storage->device : found;
+    }
+    return found;
+}
+
+/* Moves to the GPU a number that the kernel could not read, and, as PyTorch's element-wise ops do, a CPU tensor of rank
+ * 0, such as the result of arithmetic on numbers. */
+static wk_status place_scalars(wki_call *call) {
+    const wki_op *op = call->op;
+    wk_device device =
+        first_gpu(first_gpu(WK_CPU, call->inputs.v, call->inputs.n), call->destinations, call->destination_count);
+    wk_tensor **placed = NULL;
+    for (size_t i = call->variant == WKI_IN_PLACE; device.type != WK_DEVICE_CPU && i < call->inputs.n; i++) {
+        wk_tensor *t = call->inputs.v ? call->inputs.v[i] : NULL;
+        if (!t || op->is_composed || has(op->updates, i) || t->storage->device.type != WK_DEVICE_CPU ||
+            wki_rank(t) > 0 || t->is_number == op->takes_numbers) {
+            continue;
+        }
+        if (!placed && (placed = wki_scope_alloc(call->inputs.n, sizeof *placed)) != NULL) {
+            call->inputs.v = memcpy(placed, call->inputs.v, call->inputs.n * sizeof *placed);
+        }
+        if (!placed || !(placed[i] = wk_to_device(t, device))) {
+            return wk_error();
+        }
+    }
+    return WK_OK;
+}
+
 static wk_status check_inputs(wki_call *call) {
     const wki_op *op = call->op;
     bool grad_enabled = wk_is_grad_enabled();
@@ -106,7 +136,7 @@ static wk_status check_written(wki_call *call) {
 }
 
 wk_status wki_admit(wki_call *call) {
-    if (wk_error() || check_inputs(call)) {
+    if (wk_error() || place_scalars(call) || check_inputs(call)) {
         return wk_error();
     }
     if (call->variant == WKI_IN_PLACE) {

@@ -30,8 +30,8 @@ wk_status wki_run_elementwise(const wki_call *call);
 wki_map_job wki_elementwise_job(const wki_call *call);
 
 #define WKI_ELEMENTWISE_WITH(op_name, FORMULA, dtype_rule, plan_function, run_function) \
-    .name = (op_name), .same_as_out = WKI_IN(0) | WKI_IN(1) | WKI_IN(2), .plan = (plan_function), \
-    .run = (run_function), .detail = &(const wki_elementwise) { \
+    .name = (op_name), .same_as_out = WKI_IN(0) | WKI_IN(1) | WKI_IN(2), .takes_numbers = true, \
+    .plan = (plan_function), .run = (run_function), .detail = &(const wki_elementwise) { \
         WKI_FORMULA_##FORMULA, dtype_rule \
     }
 /* The start of a descriptor: {WKI_ELEMENTWISE("exp", EXP, WKI_TO_FLOAT), .gradient = ..., .saves = ...}. */

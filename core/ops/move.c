@@ -24,6 +24,9 @@ static wk_tensor *moved(const wk_tensor *t, move_attributes to) {
     if (!wki_is_dense(&t->geometry) && !(t = wki_snapshot(t))) {
         return NULL;
     }
+    if (wk_device_equal(to.device, WK_CPU)) {
+        return wki_download(t);
+    }
     wki_geometry geometry = t->geometry;
     geometry.offset = 0;
     size_t bytes = (size_t)wki_numel(wki_shape(t)) * wk_dtype_size(t->dtype);
@@ -35,10 +38,8 @@ static wk_tensor *moved(const wk_tensor *t, move_attributes to) {
     if (!copy || bytes == 0) {
         return copy;
     }
-    wk_status (*carry)(void *, const void *, size_t) = uploads ? copy->storage->backend->upload
-                                                       : to.device.type == WK_DEVICE_CPU
-                                                           ? t->storage->backend->download
-                                                           : wki_plugin_in_use()->transfer;
+    wk_status (*carry)(void *, const void *, size_t) =
+        uploads ? copy->storage->backend->upload : wki_plugin_in_use()->transfer;
     return carry(copy->storage->data, wki_array_of(t).data, bytes) == WK_OK ? copy : NULL;
 }
 

@@ -37,6 +37,7 @@ typedef struct wki_op {
     unsigned updates;     /* the inputs that the kernel also writes, such as running statistics */
     unsigned same_as_out; /* the inputs that the kernel can read while it writes the very same elements */
     unsigned statistics;  /* the outputs that are by-products with no history */
+    bool takes_numbers;   /* its kernel is `map`, which alone can read a number from the host's memory */
     unsigned lowers;      /* the inputs that autocast converts from float32 to bfloat16 */
     unsigned widens;      /* and those that it converts from bfloat16 to float32 */
 

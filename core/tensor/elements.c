@@ -94,6 +94,15 @@ wk_tensor *wk_from_blob(void *data, wk_ints shape, wk_ints strides, wk_dtype dty
     return t;
 }
 
+wk_tensor *wki_download(const wk_tensor *t) {
+    wki_geometry geometry = t->geometry;
+    geometry.offset = 0;
+    wk_tensor *copy = wki_new(&geometry, t->dtype, WK_CPU);
+    return copy && !t->storage->backend->download(copy->storage->data, wki_array_of(t).data, copy->storage->bytes)
+               ? copy
+               : NULL;
+}
+
 static wk_status to_array(const wk_tensor *t, void *out, size_t count, wk_dtype dtype) {
     if (wki_check_argument(t, "the tensor") || wki_check_dtype(dtype)) {
         return wk_error();
@@ -112,6 +121,10 @@ static wk_status to_array(const wk_tensor *t, void *out, size_t count, wk_dtype 
     wki_extent extent = wki_extent_of(t);
     bool overlaps = (uintptr_t)out < extent.end && extent.begin < (uintptr_t)out + bytes;
     if (dtype != t->dtype || !wki_is_row_major(&t->geometry) || overlaps) {
+        /* The host converts, so that a GPU that is out of memory can still be read. */
+        if (t->storage->device.type != WK_DEVICE_CPU && wki_is_dense(&t->geometry) && !(t = wki_download(t))) {
+            return wk_error();
+        }
         wki_geometry geometry = wki_row_major(wki_shape(t));
         t = wki_copy_elements(wki_new(&geometry, dtype, t->storage->device), t);
     }

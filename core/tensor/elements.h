@@ -17,5 +17,7 @@ wk_tensor *wki_fill_elements(wk_tensor *to, double value);
 
 /* A dense copy that the scope owns. A number stays a number. */
 wk_tensor *wki_snapshot(const wk_tensor *t);
+/* The same in the host's memory, of a tensor that is dense already. */
+wk_tensor *wki_download(const wk_tensor *t);
 
 #endif

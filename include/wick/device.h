@@ -29,7 +29,8 @@ WK_API void *wk_cuda_stream(int index);
 WK_API wk_status wk_device_synchronize(wk_device device);
 
 /* t itself if it is on that device, else a copy, through which gradients flow back. A copy to a GPU does not wait for
- * it, and t may be written as soon as the call returns. wk_copy_ also crosses devices; no other op does. */
+ * it, and t may be written as soon as the call returns. wk_copy_ also crosses devices, and an element-wise op on a GPU
+ * takes CPU tensors of rank 0. Any other mix of devices is an error. */
 WK_API wk_tensor *wk_to_device(wk_tensor *t, wk_device device);
 /* The same, but a copy from the CPU to a GPU runs beside the work that is queued already, and not behind it. Call it on
  * the next batch after queueing a step and before reading from it. It keeps a few spare buffers of each size. */
