@@ -1,12 +1,12 @@
-/* Kernels that work along one dimension, a line at a time: cumulative sums, top k, softmax and sorted search. */
+/* Kernels that work along one dimension, a line at a time: cumulative sums, top k and sorted search. */
 #include <math.h>
 
 #include "core/cpu/lines.h"
 
 /* Roughly, an element. */
-enum { CUMSUM_CYCLES = 4, TOPK_CYCLES = 10, SOFTMAX_CYCLES = 3, SEARCH_CYCLES = 50 };
+enum { CUMSUM_CYCLES = 4, TOPK_CYCLES = 10, SEARCH_CYCLES = 50 };
 
-/* What a line's function needs to know. `flag` is the kernel's own: reverse, largest or logarithm. */
+/* What a line's function needs to know. `flag` is the kernel's own: reverse or largest. */
 typedef struct {
     const wki_loops *loops;
     bool flag;
@@ -85,32 +85,6 @@ wk_status wki_cpu_topk(const wki_array *indices, const wki_array *in, int dim, b
     line_options options = {wki_wide_loops_for(in->dtype), largest, indices->sizes[dim]};
     return wki_for_each_line(
         &(wki_line_pass){indices, {in}, wki_loops_for[WK_I64], options.loops, dim, TOPK_CYCLES, topk_line, &options});
-}
-
-static void softmax_line(const void *context, const wki_line *line) {
-    const line_options *options = context;
-    if (line->in[1]) {
-        options->loops->softmax_backward(line->out, line->in[0], line->in[1], line->length, options->flag);
-    } else {
-        options->loops->softmax(line->out, line->in[0], line->length, options->flag);
-    }
-}
-
-static wk_status softmax_pass(const wki_array *out, const wki_array *in, const wki_array *result, int dim,
-                              bool logarithm) {
-    const wki_loops *loops = wki_loops_for[in->dtype];
-    line_options options = {loops, logarithm, 0};
-    return wki_for_each_line(
-        &(wki_line_pass){out, {in, result}, loops, loops, dim, SOFTMAX_CYCLES, softmax_line, &options});
-}
-
-wk_status wki_cpu_softmax(const wki_array *out, const wki_array *in, int dim, bool logarithm) {
-    return softmax_pass(out, in, NULL, dim, logarithm);
-}
-
-wk_status wki_cpu_softmax_backward(const wki_array *out, const wki_array *grad, const wki_array *result, int dim,
-                                   bool logarithm) {
-    return softmax_pass(out, grad, result, dim, logarithm);
 }
 
 static void search_line(const void *context, const wki_line *line) {

@@ -107,16 +107,31 @@ KERNEL_TEST(softmax_and_its_gradient_match_their_definitions) {
     check_every_case(cpu, check_softmax, WK_BF16);
 }
 
+KERNEL_TEST(softmax_goes_through_many_short_or_strided_lines_side_by_side) {
+    const wk_ints shapes[] = {WK_INTS(3, 5, 401), WK_INTS(210, 4, 3), WK_INTS(2, 33, 17), WK_INTS(37, 1, 1)};
+    for (size_t s = 0; s < COUNT_OF(shapes); s++) {
+        for (int variant = 0; variant < 6; variant++) {
+            wki_array in = random_array(shapes[s], variant / 2, variant < 2 ? ROW_MAJOR : any_layout(), -4, 4);
+            check_softmax(cpu, &in, 1, variant % 2);
+        }
+    }
+}
+
 KERNEL_TEST(softmax_takes_huge_and_masked_logits_and_spreads_a_nan) {
-    wki_array in = vector_of(VALUES(1e30, -INFINITY, 1e30), WK_F32);
-    wki_array out = new_array(WK_INTS(3), WK_F32, ROW_MAJOR);
-    assert_runs(cpu->softmax(&out, &in, 0, false));
-    assert_array_values(&out, 0, 0.5, 0, 0.5);
-    assert_runs(cpu->softmax(&out, &in, 0, true));
-    assert_array_values(&out, 1e-7, -M_LN2, -INFINITY, -M_LN2);
-    set(&in, 1, NAN);
-    assert_runs(cpu->softmax(&out, &in, 0, false));
-    assert_array_values(&out, 0, NAN, NAN, NAN);
+    const double logits[] = {1e30, -INFINITY, 1e30};
+    const double results[][3] = {{0.5, 0, 0.5}, {-M_LN2, -INFINITY, -M_LN2}};
+    for (int variant = 0; variant < 4; variant++) {
+        int64_t lines = variant < 2 ? 2 : 20;
+        wki_array in = new_array(WK_INTS(lines, 3), WK_F32, ROW_MAJOR);
+        wki_array out = new_array(WK_INTS(lines, 3), WK_F32, ROW_MAJOR);
+        wki_array expected = zeros(WK_INTS(lines, 3));
+        for (int64_t i = 0; i < lines * 3; i++) {
+            set(&in, i, i == 1 ? NAN : logits[i % 3]);
+            set(&expected, i, i < 3 ? NAN : results[variant % 2][i % 3]);
+        }
+        assert_runs(cpu->softmax(&out, &in, 1, variant % 2));
+        assert_array(&out, &expected, variant % 2 ? 1e-7 : 0);
+    }
 }
 
 KERNEL_TEST(search_finds_the_first_greater_bound) {
