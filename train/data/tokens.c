@@ -245,9 +245,9 @@ wk_status wk_token_split(wk_dataset *dataset, double fraction, wk_dataset **rest
         wki_fail(WK_ERROR_ARGUMENT, "a place for a result is NULL");
     } else {
         *rest = *held_out = NULL;
-        if (dataset && dataset->kind != &windows_kind) {
+        if (!dataset || dataset->kind != &windows_kind) {
             wki_fail(WK_ERROR_ARGUMENT, "it takes a token dataset as it was made. Split first, and then transform.");
-        } else if (wki_data_ready(dataset, "the dataset")) {
+        } else if (!wk_error()) {
             split((const windows *)dataset, fraction, rest, held_out);
         }
     }

@@ -30,9 +30,10 @@ typedef struct {
 
 static weighed_batch next_batch(const wki_run *run) {
     weighed_batch next = {{NULL, NULL}, NULL};
-    /* If the first call finds the epoch used up, the second begins the next. */
-    if (wki_task_next_batch(&run->task, run->loader, &next.batch) ||
-        wki_task_next_batch(&run->task, run->loader, &next.batch)) {
+    if (!wki_task_next_batch(&run->task, run->loader, &next.batch)) {
+        wki_task_next_batch(&run->task, run->loader, &next.batch); /* the epoch was used up, and the next has begun */
+    }
+    if (next.batch.inputs) {
         bool matters = run->options.accumulate > 1 || run->options.weight;
         next.weight = matters ? wki_task_weight(&run->task, next.batch) : wk_scalar_int(wk_size(next.batch.inputs, 0));
     }

@@ -202,7 +202,7 @@ static size_t arrange(panel *panels, const wk_curves *curves) {
     wki_axis steps = step_axis(curves);
     size_t count = 0;
     for (size_t i = 0; i < 2 * curves->n; i++) {
-        const wki_curve *curve = &curves->v[i % curves->n];
+        const wki_curve *curve = &curves->v[i < curves->n ? i : i - curves->n];
         int side = wki_starts_with(curve->name, WKI_VALIDATION_PREFIX) ? VALIDATION : TRAINING;
         const char *title = curve->name + (side == VALIDATION ? strlen(WKI_VALIDATION_PREFIX) : 0);
         if ((strcmp(title, "lr") == 0 || strcmp(title, "grad_norm") == 0) != (i >= curves->n)) {

@@ -176,28 +176,26 @@ TEST(a_part_left_in_eval_mode_stays_so_unless_the_whole_model_is) {
     trainer_free(&run);
 }
 
+#define assert_refused(field, value, words) \
+    do { \
+        wk_fit_options bad = WK_FIT_DEFAULTS; \
+        bad.field = value; \
+        ck_assert_ptr_null(wk_fit(run.model, run.optimizer, run.loader, &bad)); \
+        assert_error(WK_ERROR_ARGUMENT, "fit()", words); \
+    } while (0)
+
 TEST(options_that_make_no_sense_are_named) {
     trainer run = trainer_make(1, WK_F32);
-    const char *words[] = {"at least 1", "too many epochs", "max_grad_norm", "checkpoint_path", "validation",
-                           "accumulate", "validation",      "step function", "not float64",     "steps is negative"};
-    wk_fit_options bad[COUNT_OF(words)];
-    for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        bad[i] = (wk_fit_options)WK_FIT_DEFAULTS;
-    }
-    bad[0].epochs = 0;
-    bad[1].epochs = INT64_MAX;
-    bad[2].max_grad_norm = NAN;
-    bad[3].resume = true;
-    bad[4].evaluate_every = 2;
-    bad[5].accumulate = 0;
-    bad[6].patience = 2;
-    bad[7].manual_update = true;
-    bad[8].precision = WK_F64;
-    bad[9].steps = -1;
-    for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        ck_assert_ptr_null(wk_fit(run.model, run.optimizer, run.loader, &bad[i]));
-        assert_error(WK_ERROR_ARGUMENT, "fit()", words[i]);
-    }
+    assert_refused(epochs, 0, "at least 1");
+    assert_refused(epochs, INT64_MAX, "too many epochs");
+    assert_refused(steps, -1, "steps is negative");
+    assert_refused(accumulate, 0, "accumulate");
+    assert_refused(max_grad_norm, NAN, "max_grad_norm");
+    assert_refused(resume, true, "checkpoint_path");
+    assert_refused(evaluate_every, 2, "validation");
+    assert_refused(patience, 2, "validation");
+    assert_refused(manual_update, true, "step function");
+    assert_refused(precision, WK_F64, "not float64");
     ck_assert_ptr_null(wk_fit(run.model, run.optimizer, NULL, NULL));
     assert_error(WK_ERROR_ARGUMENT, "loader is NULL");
     trainer_free(&run);
