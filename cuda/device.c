@@ -1,13 +1,17 @@
 /* Opening devices, and the calls that run on them. */
 #include "cuda/device.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 const wki_plugin_host *wki_cuda_host;
 
 static wki_cuda_device *devices;
 static int device_count;
+/* The driver's cuDevicePrimaryCtxGetState, for which the runtime has no call; or NULL. */
+static int (*get_context_state)(int device, unsigned *flags, int *is_active);
 
 const char *wki_cuda_start(const wki_plugin_host *host, int *count) {
     static char refusal[256];
@@ -32,6 +36,9 @@ const char *wki_cuda_start(const wki_plugin_host *host, int *count) {
         devices[i].index = i;
         devices[i].lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     }
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    void *symbol = driver ? dlsym(driver, "cuDevicePrimaryCtxGetState") : NULL;
+    memcpy(&get_context_state, &symbol, sizeof symbol);
     wki_cuda_host = host;
     *count = device_count;
     return NULL;
@@ -88,18 +95,31 @@ static void open_device(wki_cuda_call *call) {
     device->is_open = call->status == WK_OK;
 }
 
+/* Every thread starts on device 0, whether the program wants that one or not. Going back to a device that nobody uses
+ * would give it a context, which takes hundreds of MiB. */
+static bool is_in_use(int index) {
+    unsigned flags;
+    int is_active = 1;
+    return !get_context_state || get_context_state(index, &flags, &is_active) != 0 || is_active;
+}
+
+static void select_device(wki_cuda_call *call) {
+    /* cuBLAS needs the thread to have a context, which a new one gets only by setting its device. */
+    static _Thread_local bool has_context;
+    int index = call->device->index;
+    int current = index;
+    if (wki_cuda_check(call, cudaGetDevice(&current), "start") || (current == index && has_context) ||
+        wki_cuda_check(call, cudaSetDevice(index), "start")) {
+        return;
+    }
+    has_context = true;
+    call->outer_device = current != index && is_in_use(current) ? current : -1;
+}
+
 wk_status wki_cuda_begin(wki_cuda_call *call, int index) {
     wki_cuda_device *device = &devices[index];
     *call = (wki_cuda_call){.device = device, .multiprocessors = 1, .outer_device = -1};
-    int current = index;
-    if (wki_cuda_check(call, cudaGetDevice(&current), "start")) {
-        return call->status;
-    }
-    if (current != index && !wki_cuda_check(call, cudaSetDevice(index), "start")) {
-        /* Setting a device gives it a context of some hundred MiB. Every thread starts on device 0 whether the program
-         * wants that one or not, so it is restored only if Wick has opened it anyway. */
-        call->outer_device = current != 0 || devices[0].is_open ? current : -1;
-    }
+    select_device(call);
     if (!call->status && !device->is_open) {
         pthread_mutex_lock(&device->lock);
         if (!device->is_open) {

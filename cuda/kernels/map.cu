@@ -12,8 +12,7 @@ constexpr int input_counts[WKI_FORMULA_COUNT] = {WKI_NUMERIC_FORMULAS(INPUT_COUN
 
 /* A thread takes this many packs of the compute type. Two keep enough float32 loads in flight to fill the bus. */
 template <typename Value> constexpr int PACKS = sizeof(Value) == 4 ? 2 : 1;
-template <typename Value> constexpr int PER_THREAD = PACKS<Value> *PACK_WIDTH<Value>;
-template <typename Value> constexpr int PER_BLOCK = BLOCK *PER_THREAD<Value>;
+template <typename Value> constexpr int PER_THREAD = PACKS<Value> * 16 / sizeof(Value);
 
 template <typename Value> struct Input {
     const void *data; /* NULL for a number, or an input that the formula does not take */
@@ -24,9 +23,18 @@ template <typename Value> struct Input {
 template <typename Value> struct MapJob {
     void *out;
     wk_dtype out_dtype;
-    bool is_packed; /* in every array, each pack of positions is an aligned pack in memory, or one element */
+    /* Up to this position, each pack of positions is an aligned pack in memory, or one element, in every array. The
+     * first blocks take those, and the rest take an element a thread. */
+    int64_t packed;
     Input<Value> in[INPUTS];
     Layout<1 + INPUTS> layout; /* of out, then the inputs */
+
+    HOST_DEVICE int64_t packed_blocks() const {
+        return divide_up(packed, BLOCK * PER_THREAD<Value>);
+    }
+    int64_t blocks() const {
+        return packed_blocks() + divide_up(layout.count - packed, BLOCK);
+    }
 };
 
 /* Leaves the results in x[0]. */
@@ -50,24 +58,47 @@ template <int N, typename Value> DEVICE void apply(wki_formula formula, Value (&
     }
 }
 
-template <typename Value> using PackOffsets = Offsets<1 + INPUTS>[PACKS<Value>];
+/* Where a thread's packs lie. In the last block it may have fewer than the others. */
+template <typename Value> struct Packs {
+    static constexpr int WIDTH = PACK_WIDTH<Value>;
+    Offsets<1 + INPUTS> offsets[PACKS<Value>];
+    bool exists[PACKS<Value>];
 
-template <typename T, typename Value>
-DEVICE void load_packs(Value *values, const void *data, const PackOffsets<Value> &offsets, int array) {
+    /* All loads start before the first conversion has to wait for one. */
+    template <typename T> DEVICE void load(Value *values, const void *data, int array) const {
+        Pack<T, WIDTH> packs[PACKS<Value>] = {};
 #pragma unroll
-    for (int k = 0; k < PACKS<Value>; k++) {
-        load_values<PACK_WIDTH<Value>>(values + k * PACK_WIDTH<Value>,
-                                       static_cast<const T *>(data) + offsets[k][array]);
+        for (int k = 0; k < PACKS<Value>; k++) {
+            if (exists[k]) {
+                packs[k] = load_pack<WIDTH>(static_cast<const T *>(data) + offsets[k][array]);
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < PER_THREAD<Value>; i++) {
+            values[i] = convert<Value>(packs[i / WIDTH].v[i % WIDTH]);
+        }
     }
-}
 
-template <typename T, typename Value>
-DEVICE void store_packs(void *data, const Value *values, const PackOffsets<Value> &offsets) {
+    DEVICE void repeat(Value *values, const Input<Value> &in, int array) const {
 #pragma unroll
-    for (int k = 0; k < PACKS<Value>; k++) {
-        store_values<PACK_WIDTH<Value>>(static_cast<T *>(data) + offsets[k][0], values + k * PACK_WIDTH<Value>);
+        for (int k = 0; k < PACKS<Value>; k++) {
+            Value value = in.data && exists[k] ? load_as<Value>(in.data, in.dtype, offsets[k][array]) : in.number;
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++) {
+                values[k * WIDTH + i] = value;
+            }
+        }
     }
-}
+
+    template <typename T> DEVICE void store(void *data, const Value *values) const {
+#pragma unroll
+        for (int k = 0; k < PACKS<Value>; k++) {
+            if (exists[k]) {
+                store_values<WIDTH>(static_cast<T *>(data) + offsets[k][0], values + k * WIDTH);
+            }
+        }
+    }
+};
 
 /* Packs come in the compute type, and in the narrow dtypes that mixed precision and masks bring. */
 template <typename Value> bool has_packs(wk_dtype dtype) {
@@ -75,64 +106,58 @@ template <typename Value> bool has_packs(wk_dtype dtype) {
 }
 
 template <typename Value>
-DEVICE void map_packs(const MapJob<Value> &job, wki_formula formula, Value parameter, int64_t first) {
-    constexpr int WIDTH = PACK_WIDTH<Value>;
-    PackOffsets<Value> offsets;
+DEVICE void map_packs(const MapJob<Value> &job, wki_formula formula, Value parameter, int64_t block) {
+    Packs<Value> packs;
 #pragma unroll
     for (int k = 0; k < PACKS<Value>; k++) {
-        offsets[k] = job.layout.at(first + (k * BLOCK + threadIdx.x) * WIDTH);
+        int64_t position = ((block * PACKS<Value> + k) * BLOCK + threadIdx.x) * PACK_WIDTH<Value>;
+        packs.exists[k] = position < job.packed;
+        packs.offsets[k] = job.layout.at(position);
+    }
+    if (!packs.exists[0]) {
+        return;
     }
     Value x[INPUTS][PER_THREAD<Value>];
 #pragma unroll
     for (int a = 0; a < INPUTS; a++) {
         const Input<Value> &in = job.in[a];
         if (job.layout.strides[1 + a][0] == 0) {
-#pragma unroll
-            for (int k = 0; k < PACKS<Value>; k++) {
-                Value value = in.data ? load_as<Value>(in.data, in.dtype, offsets[k][1 + a]) : in.number;
-#pragma unroll
-                for (int i = 0; i < WIDTH; i++) {
-                    x[a][k * WIDTH + i] = value;
-                }
-            }
+            packs.repeat(x[a], in, 1 + a);
         } else if (in.dtype == dtype_of<Value>) {
-            load_packs<Value>(x[a], in.data, offsets, 1 + a);
+            packs.template load<Value>(x[a], in.data, 1 + a);
         } else if (in.dtype == WK_BF16) {
-            load_packs<bfloat16>(x[a], in.data, offsets, 1 + a);
+            packs.template load<bfloat16>(x[a], in.data, 1 + a);
         } else {
-            load_packs<boolean>(x[a], in.data, offsets, 1 + a);
+            packs.template load<boolean>(x[a], in.data, 1 + a);
         }
     }
     apply(formula, x, parameter);
     if (job.out_dtype == dtype_of<Value>) {
-        store_packs<Value>(job.out, x[0], offsets);
+        packs.template store<Value>(job.out, x[0]);
     } else if (job.out_dtype == WK_BF16) {
-        store_packs<bfloat16>(job.out, x[0], offsets);
+        packs.template store<bfloat16>(job.out, x[0]);
     } else {
-        store_packs<boolean>(job.out, x[0], offsets);
+        packs.template store<boolean>(job.out, x[0]);
     }
 }
 
 template <typename Value>
-DEVICE void map_elements(const MapJob<Value> &job, wki_formula formula, Value parameter, int64_t first) {
-    int64_t end = smaller(first + PER_BLOCK<Value>, job.layout.count);
-#pragma unroll 1
-    for (int64_t position = first + threadIdx.x; position < end; position += BLOCK) {
-        Offsets<1 + INPUTS> offsets = job.layout.at(position);
-        Value x[INPUTS][1];
+DEVICE void map_element(const MapJob<Value> &job, wki_formula formula, Value parameter, int64_t position) {
+    Offsets<1 + INPUTS> offsets = job.layout.at(position);
+    Value x[INPUTS][1];
 #pragma unroll
-        for (int a = 0; a < INPUTS; a++) {
-            const Input<Value> &in = job.in[a];
-            x[a][0] = in.data ? load_as<Value>(in.data, in.dtype, offsets[1 + a]) : in.number;
-        }
-        apply(formula, x, parameter);
-        store_as(job.out, job.out_dtype, offsets[0], x[0][0]);
+    for (int a = 0; a < INPUTS; a++) {
+        const Input<Value> &in = job.in[a];
+        x[a][0] = in.data ? load_as<Value>(in.data, in.dtype, offsets[1 + a]) : in.number;
     }
+    apply(formula, x, parameter);
+    store_as(job.out, job.out_dtype, offsets[0], x[0][0]);
 }
 
-/* A single job travels with the launch, which spares it an upload. */
+/* A single job travels with the launch, which spares it an upload. Four blocks to a multiprocessor leave a thread 64
+ * registers; with no such target, the compiler spills to fit more. */
 template <typename Value>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 4)
     map_kernel(wki_formula formula, Value parameter, const __grid_constant__ MapJob<Value> only,
                Jobs<MapJob<Value>> several) {
     const MapJob<Value> *job = &only;
@@ -142,11 +167,11 @@ __global__ void __launch_bounds__(BLOCK)
         job = &entry.job;
         block -= entry.first_block;
     }
-    int64_t first = block * PER_BLOCK<Value>;
-    if (job->is_packed && first + PER_BLOCK<Value> <= job->layout.count) {
-        map_packs(*job, formula, parameter, first);
-    } else {
-        map_elements(*job, formula, parameter, first);
+    int64_t position = job->packed + (block - job->packed_blocks()) * BLOCK + threadIdx.x;
+    if (block < job->packed_blocks()) {
+        map_packs(*job, formula, parameter, block);
+    } else if (position < job->layout.count) {
+        map_element(*job, formula, parameter, position);
     }
 }
 
@@ -165,7 +190,7 @@ bool is_packed(const Layout<1 + INPUTS> &layout, int array, const void *data, wk
 }
 
 template <typename Value> MapJob<Value> prepare(const wki_map_job &given, int inputs) {
-    MapJob<Value> job = {given.out.data, given.out.dtype, false, {}, {}};
+    MapJob<Value> job = {given.out.data, given.out.dtype, 0, {}, {}};
     wki_array arrays[INPUTS] = {};
     for (int a = 0; a < inputs; a++) {
         const wki_array &in = given.in[a];
@@ -177,10 +202,11 @@ template <typename Value> MapJob<Value> prepare(const wki_map_job &given, int in
         }
     }
     job.layout = layout_of(given.out, ALL_DIMS, MEMORY_ORDER, given.out, arrays[0], arrays[1], arrays[2]);
-    job.is_packed = is_packed<Value>(job.layout, 0, job.out, job.out_dtype);
+    bool fits = is_packed<Value>(job.layout, 0, job.out, job.out_dtype);
     for (int a = 0; a < inputs; a++) {
-        job.is_packed = job.is_packed && is_packed<Value>(job.layout, 1 + a, job.in[a].data, job.in[a].dtype);
+        fits = fits && is_packed<Value>(job.layout, 1 + a, job.in[a].data, job.in[a].dtype);
     }
+    job.packed = fits ? job.layout.count / PACK_WIDTH<Value> * PACK_WIDTH<Value> : 0;
     return job;
 }
 
@@ -213,13 +239,13 @@ template <typename Value> struct Batch {
         }
         if (taken == 1) {
             only = prepare<Value>(*last, input_counts[formula]);
-            blocks = divide_up(only.layout.count, PER_BLOCK<Value>);
+            blocks = only.blocks();
         } else if (taken > 1) {
             JobList<MapJob<Value>> list(call, taken);
             for (size_t j = 0; j < count; j++) {
                 if (takes(formula, jobs[j])) {
-                    list.add(prepare<Value>(jobs[j], input_counts[formula]),
-                             divide_up(numel(&jobs[j].out), PER_BLOCK<Value>));
+                    MapJob<Value> job = prepare<Value>(jobs[j], input_counts[formula]);
+                    list.add(job, job.blocks());
                 }
             }
             several = list.upload();

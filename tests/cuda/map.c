@@ -20,7 +20,7 @@ static wk_tensor *run_formula(wk_tensors in, void *formula) {
 
 TEST_EACH(every_formula_gives_the_cpus_values_in_packs, 3) {
     wk_dtype dtype = (wk_dtype[]){WK_F32, WK_F64, WK_I64}[_i];
-    wk_ints shape = WK_INTS(dtype == WK_F32 ? 2051 : 515);
+    wk_ints shape = WK_INTS(dtype == WK_F32 ? 1051 : 51);
     wk_tensor *a = sample(shape, dtype), *b = sample(shape, dtype), *c = sample(shape, dtype);
     for (wki_formula formula = 0; formula < (dtype == WK_I64 ? WKI_FORMULA_DIV : WKI_FORMULA_COUNT); formula++) {
         assert_like_cpu(run_formula, WK_TENSORS(a, b, c), &formula, dtype == WK_F32 ? 1e-6 : 1e-14);

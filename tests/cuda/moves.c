@@ -58,7 +58,6 @@ TEST(gradients_of_both_orders_flow_back_through_moves) {
 }
 
 TEST(the_programs_own_current_device_is_left_as_it_was) {
-    wk_ones(WK_INTS(1), WK_F32, GPU);
     for (int own = 0, current; own < 2; own++) {
         ck_assert_int_eq(cudaSetDevice(own), cudaSuccess);
         assert_values(wk_ones(WK_INTS(1), WK_F32, WK_CUDA(1 - own)), 1);
