@@ -1,3 +1,4 @@
+enable_language(CXX)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
@@ -18,8 +19,8 @@ function(wick_add_suite name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(directory core core/cpu core/ops core/programs nn optim train/checkpoint train/data train/loop cuda examples
-    models tools bench fuzz)
+foreach(directory core core/cpu core/ops core/programs nn optim cuda optim/cuda train/checkpoint train/data train/loop
+    examples models tools selftest bench fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt)
     add_subdirectory(${directory})
   endif()

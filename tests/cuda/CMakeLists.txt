@@ -26,11 +26,27 @@ function(wick_add_simulated_suite name)
   set_tests_properties(${name}_reversed PROPERTIES ENVIRONMENT WICK_SIM_REVERSED=1)
 endfunction()
 
+file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/selftest/contracts/*.c*)
+add_library(wick_cuda_sim_contracts MODULE)
+wick_simulate(wick_cuda_sim_contracts ${sources})
+
 wick_sources(sources *.c)
 wick_add_simulated_suite(cuda ${sources})
-
-if(TARGET wick-selftest)
-  file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate INPUT ${CMAKE_CURRENT_SOURCE_DIR}/support/simulate.in
-    USE_SOURCE_PERMISSIONS)
-  add_custom_target(simulate DEPENDS wick-selftest wick_cuda_sim)
+add_dependencies(test_cuda wick)
+if(TARGET wick_cuda)
+  target_compile_definitions(test_cuda PRIVATE WICK_REAL_PLUGIN="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libwick_cuda.so")
 endif()
+
+add_subdirectory(planted)
+
+if(NOT TARGET wick-selftest)
+  return()
+endif()
+file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate INPUT ${CMAKE_CURRENT_SOURCE_DIR}/support/simulate.in
+  USE_SOURCE_PERMISSIONS)
+add_custom_target(simulate DEPENDS wick-selftest wick_cuda_sim wick_cuda_sim_contracts)
+
+add_test(NAME cuda_contracts COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate contracts)
+foreach(part 1 2)
+  add_test(NAME cuda_table_${part} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate --check CPU --part ${part}/2)
+endforeach()

@@ -1,10 +1,13 @@
-/* wick-selftest: the op table on a device of the user's choice. */
+/* wick-selftest: the op table on a device of the user's choice, and on a GPU the contract tests. */
+#include <dlfcn.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wick/device.h>
 
 #include "tests/core/ops/checks.h"
+#include "tools/selftest/contracts.h"
 
 enum { EXIT_USAGE = 2, FAILURES_SHOWN = 3 /* of one test: the rest mostly say the same */ };
 
@@ -12,11 +15,13 @@ static const char usage[] =
     "Usage: wick-selftest [OPTION...] [NAME...]\n"
     "Checks every op of this build of Wick on this machine: values and gradients in every dtype,\n"
     "any strides, in-place and out forms, repeatability and refusals. On a GPU the CPU is the\n"
-    "reference. A test is one check of one op.\n"
+    "reference, and the \"contracts\" check what Wick assumes of CUDA and cuBLAS. A test is one\n"
+    "check of one op, or one contract.\n"
     "\n"
-    "  NAME             only this op, such as matmul, or this family of ops, such as reductions\n"
+    "  NAME             only this op (cumsum), this family of ops (reductions), or contracts\n"
     "  --device NAME    cpu (the default), cuda or cuda:N\n"
     "  --check TEXT     only the checks whose names hold TEXT\n"
+    "  --part I/N       only every Nth op, from the Ith on, for running N of these at once\n"
     "  --list           prints the names of the families, ops and checks\n"
     "  --verbose        names each test before it runs\n"
     "  --help, --version\n"
@@ -29,7 +34,7 @@ typedef struct {
     const char *check;
     bool list, verbose;
     char **names;
-    int name_count;
+    int name_count, part, parts;
     size_t passed, failed;
 } session;
 
@@ -46,8 +51,9 @@ static const char *family_of(const op_row *row) {
     return name;
 }
 
+/* A NULL row stands for the contracts. */
 static bool has_name(const op_row *row, const char *name) {
-    return strcmp(name, row->name) == 0 || strcmp(name, family_of(row)) == 0;
+    return row ? strcmp(name, row->name) == 0 || strcmp(name, family_of(row)) == 0 : strcmp(name, "contracts") == 0;
 }
 
 static bool is_chosen(const session *s, const op_row *row) {
@@ -102,6 +108,45 @@ static void run_row(session *s, const op_row *row) {
     }
 }
 
+/* The contracts lie beside the plug-in, under its name: libwick_cuda_contracts.so for libwick_cuda.so. */
+static contract_runner *load_contracts(void) {
+    const char *plugin = getenv("WICK_CUDA_PLUGIN");
+    char path[PATH_MAX];
+    if (plugin && strlen(plugin) > strlen(".so")) {
+        snprintf(path, sizeof path, "%.*s_contracts.so", (int)(strlen(plugin) - strlen(".so")), plugin);
+    } else {
+        char library[PATH_MAX] = "";
+        Dl_info info = {0};
+        if (dladdr(wk_library_version(), &info) && realpath(info.dli_fname, library)) {
+            *strrchr(library, '/') = '\0';
+        }
+        snprintf(path, sizeof path, "%.4000s/libwick_cuda_contracts.so", library);
+    }
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL), *symbol = module ? dlsym(module, CONTRACT_RUNNER) : NULL;
+    contract_runner *runner = NULL;
+    memcpy(&runner, &symbol, sizeof runner);
+    return runner;
+}
+
+static void run_contracts(session *s) {
+    contract_runner *run = load_contracts();
+    if (!run) {
+        printf("FAILED contracts: %s\n", dlerror());
+        s->failed++;
+        return;
+    }
+    contract_outcome outcome;
+    for (int i = 0; (outcome = run(i, s->device.index)).name; i++) {
+        if (outcome.verdict == CONTRACT_BROKEN) {
+            printf("FAILED contracts: %s: %s\n", outcome.name, outcome.detail);
+        } else if (s->verbose) {
+            printf("contracts: %s%s\n", outcome.name, outcome.verdict == CONTRACT_HOLDS ? "" : " (does not apply)");
+        }
+        s->failed += outcome.verdict == CONTRACT_BROKEN;
+        s->passed += outcome.verdict == CONTRACT_HOLDS;
+    }
+}
+
 static int run_all(session *s) {
     bool on_cpu = s->device.type == WK_DEVICE_CPU;
     const char *hardware = on_cpu ? wk_cpu_isa() : wk_cuda_get_device_name(s->device.index);
@@ -111,10 +156,17 @@ static int run_all(session *s) {
         return EXIT_FAILURE;
     }
     printf("Wick %s on %s (%s)\n", wk_library_version(), wk_device_name(s->device), hardware);
+    if (!on_cpu && s->part == 1 && is_chosen(s, NULL) && (!s->check[0] || s->name_count > 0)) {
+        run_contracts(s);
+    }
+    int place = 0;
     for (const op_row *row = op_rows(); row; row = row->next) {
-        if (is_chosen(s, row)) {
+        if (is_chosen(s, row) && place++ % s->parts == s->part - 1) {
             run_row(s, row);
         }
+    }
+    if (s->passed + s->failed == 0) {
+        fputs("wick-selftest: none of the chosen tests applies\n", stderr);
     }
     printf("%zu passed, %zu failed\n", s->passed, s->failed);
     return s->failed == 0 && s->passed > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -125,18 +177,24 @@ static bool is_known(const char *name) {
     while (row && !has_name(row, name)) {
         row = row->next;
     }
-    return row != NULL;
+    return has_name(row, name);
+}
+
+static bool parse_part(const char *text, session *s) {
+    char *end = NULL;
+    long part = strtol(text, &end, 10), parts = *end == '/' ? strtol(end + 1, &end, 10) : 0;
+    s->part = (int)part;
+    s->parts = (int)parts;
+    return !*end && part >= 1 && part <= parts && parts <= INT_MAX;
 }
 
 int main(int argc, char **argv) {
-    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
-                                            {"check", required_argument, NULL, 'c'},
-                                            {"list", no_argument, NULL, 'l'},
-                                            {"verbose", no_argument, NULL, 'v'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {"version", no_argument, NULL, 'V'},
-                                            {0}};
-    session s = {.device = WK_CPU, .check = ""};
+    static const struct option options[] = {
+        {"device", required_argument, NULL, 'd'}, {"check", required_argument, NULL, 'c'},
+        {"part", required_argument, NULL, 'p'},   {"list", no_argument, NULL, 'l'},
+        {"verbose", no_argument, NULL, 'v'},      {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},      {0}};
+    session s = {.device = WK_CPU, .check = "", .part = 1, .parts = 1};
     setvbuf(stdout, NULL, _IOLBF, 0);
     setenv("WICK_FIXED_THREADS", "1", 0); /* or a busy machine would run the check of threads on one */
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
@@ -148,6 +206,11 @@ int main(int argc, char **argv) {
             break;
         case 'c':
             s.check = optarg;
+            break;
+        case 'p':
+            if (!parse_part(optarg, &s)) {
+                return wrong_usage("--part takes I/N, with I from 1 to N, not", optarg);
+            }
             break;
         case 'l':
             s.list = true;

@@ -1,5 +1,4 @@
 # The simulator, and libwick_cuda_sim.so: the plug-in's own sources, built on it by the host's compilers.
-enable_language(CXX)
 get_property(toolkit_headers GLOBAL PROPERTY WICK_CUDA_INCLUDE_DIRS)
 string(FIND "${WICK_SANITIZE}" address position)
 string(COMPARE NOTEQUAL ${position} -1 address_sanitizer)

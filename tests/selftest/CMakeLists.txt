@@ -1,0 +1,10 @@
+if(TARGET wick-selftest)
+  wick_add_suite(selftest selftest.c)
+  target_compile_definitions(test_selftest PRIVATE HAS_SIMULATOR=$<TARGET_EXISTS:wick_cuda_sim>
+    HAS_REAL_CONTRACTS=$<TARGET_EXISTS:wick_cuda_contracts>)
+  foreach(target wick-selftest simulate wick_cuda_contracts)
+    if(TARGET ${target})
+      add_dependencies(test_selftest ${target})
+    endif()
+  endforeach()
+endif()
