@@ -1,86 +1,77 @@
 /* wick-bench: times one workload and prints one line of JSON. */
 #include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "common/arguments.h"
 #include "measure.h"
 #include "workloads.h"
 
-typedef struct {
-    const workload *workload;
-    double threads, seconds;
-    wk_device device;
-} settings;
+#define NAMES "tiny, mlp, resnet, gpt, update-small, update-large and gpt2"
 
-static void print_usage(FILE *stream) {
-    fputs("usage: wick-bench WORKLOAD [--threads N] [--device cpu|cuda] [--seconds 2]\nworkloads:", stream);
+static const char HELP[] =
+    "Usage: wick-bench WORKLOAD [FLAGS]\n"
+    "Times a training step, and prints one line of JSON with its median, ms_per_step, and the peak memory, rss_mib.\n"
+    "The workloads are " NAMES ".\n"
+    "\n"
+    "  --threads N           (default: OpenMP's)\n"
+    "  --device cpu|cuda     (default cpu)\n"
+    "  --precision f32|bf16  for the models (default f32)\n"
+    "  --batch-size N        for the models, in place of the workload's own\n"
+    "  --tokens N            in a window of gpt or gpt2, likewise\n"
+    "  --seconds S           of timed steps, of which there are at least 5 (default 2)\n";
+
+static const workload *find_workload(const cursor *c) {
     for (const workload *w = workloads; w->name; w++) {
-        fprintf(stream, " %s", w->name);
-    }
-    fputs("\n", stream);
-}
-
-/* `value` is NULL after the last argument. */
-static bool read_flag(settings *s, const char *flag, const char *value) {
-    if (strcmp(flag, "--threads") == 0) {
-        return bench_parse(flag, value, 1, BENCH_MAX_THREADS, true, &s->threads);
-    }
-    if (strcmp(flag, "--seconds") == 0) {
-        return bench_parse(flag, value, 0, 3600, false, &s->seconds);
-    }
-    if (strcmp(flag, "--device") != 0) {
-        fprintf(stderr, "unknown flag '%s'\n", flag);
-        return false;
-    }
-    if (!value || (strcmp(value, "cpu") != 0 && strcmp(value, "cuda") != 0)) {
-        fprintf(stderr, "--device takes cpu or cuda, not '%s'\n", value ? value : "");
-        return false;
-    }
-    s->device = strcmp(value, "cpu") == 0 ? WK_CPU : WK_CUDA(0);
-    return true;
-}
-
-static bool read_workload(settings *s, const char *name) {
-    if (s->workload) {
-        fprintf(stderr, "one workload at a time, not '%s' as well\n", name);
-        return false;
-    }
-    for (const workload *w = workloads; w->name; w++) {
-        if (strcmp(w->name, name) == 0) {
-            s->workload = w;
-            return true;
+        if (take_switch(c, w->name)) {
+            return w;
         }
     }
-    fprintf(stderr, "unknown workload '%s'\n", name);
-    return false;
+    usage_error("unknown workload '%s'. There are " NAMES, c->next[0]);
+}
+
+static const workload *read_arguments(int argc, char **argv, workload_settings *settings) {
+    const workload *chosen = NULL;
+    for (cursor c = {.next = argv + 1}; c.next < argv + argc; c.next++) {
+        if (asks_for_help(&c)) {
+            fputs(HELP, stdout);
+            exit(EXIT_SUCCESS);
+        } else if (take(&c, "--threads")) {
+            wk_set_num_threads((int)whole_number(&c, 1, BENCH_MAX_THREADS));
+        } else if (take(&c, "--device")) {
+            settings->device = device_value(&c);
+        } else if (take(&c, "--precision")) {
+            settings->precision = precision_value(&c);
+        } else if (take(&c, "--batch-size")) {
+            settings->batch_size = count_from(&c, 1);
+        } else if (take(&c, "--tokens")) {
+            settings->tokens = count_from(&c, 1);
+        } else if (take(&c, "--seconds")) {
+            settings->seconds = number_from_zero(&c, INFINITY);
+        } else if (c.next[0][0] == '-') {
+            refuse_argument(&c);
+        } else if (chosen) {
+            usage_error("one workload at a time, not '%s' as well", c.next[0]);
+        } else {
+            chosen = find_workload(&c);
+        }
+    }
+    if (!chosen) {
+        usage_error("name a workload. There are " NAMES);
+    }
+    return chosen;
 }
 
 int main(int argc, char **argv) {
-    settings s = {.seconds = 2};
-    bool is_understood = true;
-    for (int i = 1; i < argc && is_understood; i++) {
-        if (strcmp(argv[i], "--help") == 0) {
-            print_usage(stdout);
-            return EXIT_SUCCESS;
-        }
-        const char *argument = argv[i];
-        is_understood = argument[0] == '-' ? read_flag(&s, argument, argv[++i]) : read_workload(&s, argument);
+    workload_settings settings = {.precision = WK_F32, .seconds = 2};
+    const workload *chosen = read_arguments(argc, argv, &settings);
+    workload_result result = workload_run(chosen, settings);
+    if (!wk_error()) {
+        printf("{\"workload\": \"%s\", \"ms_per_step\": %.6g, \"rss_mib\": %.1f, \"device_mib\": %.1f, \"threads\": %d, "
+               "\"isa\": \"%s\", \"parameters\": %" PRId64 ", \"flops\": %" PRId64 ", \"bytes\": %" PRId64 "}\n",
+               chosen->name, result.ms_per_step, bench_peak_rss_mib(),
+               (double)wk_memory_stat(settings.device, WK_MEMORY_PEAK_BYTES) / (1 << 20), wk_get_num_threads(),
+               wk_cpu_isa(), result.parameters, result.flops, result.bytes);
     }
-    if (!is_understood || !s.workload) {
-        print_usage(stderr);
-        return BENCH_EXIT_USAGE;
-    }
-
-    wk_set_num_threads((int)s.threads);
-    workload_result result = workload_run(s.workload, s.device, s.seconds);
-    if (wk_error()) {
-        fprintf(stderr, "wick-bench: %s\n", wk_error_message());
-        return EXIT_FAILURE;
-    }
-    printf("{\"workload\": \"%s\", \"ms_per_step\": %.6g, \"rss_mib\": %.1f, \"threads\": %d, \"isa\": \"%s\", "
-           "\"parameters\": %" PRId64 ", \"flops\": %" PRId64 ", \"bytes\": %" PRId64 "}\n",
-           s.workload->name, result.ms_per_step, bench_peak_rss_mib(), wk_get_num_threads(), wk_cpu_isa(),
-           result.parameters, result.flops, result.bytes);
-    return EXIT_SUCCESS;
+    return finish_program();
 }

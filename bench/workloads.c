@@ -1,10 +1,9 @@
-/* A step is: clear the gradients, forward, mean cross-entropy, backward, clip the 2-norm to 1, AdamW. */
+/* A step is: clear the gradients, forward, mean cross-entropy, backward, and AdamW with the 2-norm clipped to 1. */
 #include "workloads.h"
 
 #include <stdlib.h>
 
 #include "measure.h"
-#include "models.h"
 
 enum { CLASSES = 10 };
 
@@ -34,98 +33,122 @@ static wk_ints gpt2_shape(size_t index) {
 }
 
 const workload workloads[] = {
-    {"tiny", .make_model = tiny_new, .batch_size = 32, .inputs = 64},
-    {"mlp", .make_model = mlp_new, .batch_size = 128, .inputs = 784},
+    {"tiny", .classifier = tiny_new, .batch = {2, {32, 64}}},
+    {"mlp", .classifier = mlp_new, .batch = {2, {128, 784}}},
+    {"resnet", .classifier = resnet_new, .batch = {4, {64, 1, 28, 28}}},
+    {"gpt", .gpt = &SMALL_GPT, .batch = {2, {16, 128}}},
     {"update-small", .tensor_count = 1000, .tensor_shape = small_shape},
     {"update-large", .tensor_count = 148, .tensor_shape = gpt2_shape},
+    {"gpt2", .gpt = &GPT2_124M, .batch = {2, {4, 256}}},
     {0},
 };
 
 typedef struct {
+    workload_settings settings;
     wk_module *model;
     wk_tensor *inputs, *targets;
-    wk_tensors parameters, grads;
+    int64_t classes;
+    wk_tensors parameters;
     wk_optimizer *optimizer;
 } run;
 
+/* On a GPU a step is not over until its kernels are. */
+static bool finish_step(const run *r, wk_scope step) {
+    wk_optimizer_clip_and_step(r->optimizer, 1.0, NULL);
+    wk_scope_end(step, NULL);
+    return wk_device_synchronize(r->settings.device) == WK_OK;
+}
+
 /* New labels each step keep the model from learning the batch by heart, after which its gradients would vanish. */
 static void draw_targets(void *user) {
-    wk_random_(((run *)user)->targets, 0, CLASSES, NULL);
+    const run *r = user;
+    wk_random_(r->targets, 0, r->classes, NULL);
+    wk_device_synchronize(r->settings.device);
 }
 
 static bool training_step(void *user) {
     const run *r = user;
     wk_scope step = wk_scope_begin();
     wk_optimizer_zero_grad(r->optimizer);
-    wk_backward(wk_cross_entropy(wk_forward(r->model, r->inputs), r->targets, NULL));
-    wk_clip_grad_norm_(wk_parameters(r->model), 1.0, NULL);
-    wk_optimizer_step(r->optimizer);
-    wk_scope_end(step, NULL);
-    return !wk_error();
+    wk_scope forward = wk_scope_begin(); /* so that the logits go as soon as backward is done with them */
+    wk_dtype autocast = wk_set_autocast(r->settings.precision);
+    wk_tensor *loss = wk_cross_entropy(wk_flatten(wk_forward(r->model, r->inputs), 0, -2), r->targets, NULL);
+    wk_set_autocast(autocast);
+    wk_backward(wk_scope_end(forward, loss));
+    return finish_step(r, step);
 }
 
-static workload_result run_training(const workload *chosen, run *r, wk_device device, double seconds) {
-    r->model = chosen->make_model(chosen->inputs, CLASSES);
-    r->inputs = wk_randn(WK_INTS(chosen->batch_size, chosen->inputs), WK_F32, device, NULL);
-    r->targets = wk_empty(WK_INTS(chosen->batch_size), WK_I64, device);
+/* A weight is in three products, forward and for two gradients, but the first layer's input needs no gradient. Each
+ * doubling of a ResNet's width halves the image's sides. */
+static int64_t classifier_flops(const run *r, wk_ints batch) {
+    int64_t flops = 0;
+    for (size_t i = 0; i < r->parameters.n; i++) {
+        const wk_tensor *weight = r->parameters.v[i];
+        int64_t uses = wk_dim(weight) > 1 ? batch.v[0] : 0;
+        if (wk_dim(weight) == 4) {
+            int64_t shrink = wk_size(weight, 0) / wk_size(r->parameters.v[0], 0);
+            uses *= (batch.v[2] / shrink) * (batch.v[3] / shrink);
+        }
+        flops += 2 * uses * wk_numel(weight) * (i == 0 ? 2 : 3);
+    }
+    return flops;
+}
+
+/* For each token and layer: 12 width^2 weights, and two products with half of the window. */
+static int64_t gpt_flops(const gpt_config *gpt, wk_ints batch) {
+    int64_t layer = 12 * gpt->width * gpt->width + batch.v[1] * gpt->width;
+    return 6 * batch.v[0] * batch.v[1] * (gpt->layers * layer + gpt->vocabulary * gpt->width);
+}
+
+static workload_result run_training(const workload *chosen, run *r) {
+    const gpt_config *gpt = chosen->gpt;
+    wk_device device = r->settings.device;
+    wk_ints batch = chosen->batch;
+    batch.v[0] = r->settings.batch_size ? r->settings.batch_size : batch.v[0];
+    batch.v[1] = gpt && r->settings.tokens ? r->settings.tokens : batch.v[1];
+    r->classes = gpt ? gpt->vocabulary : CLASSES;
+    r->model = gpt ? gpt_new(*gpt) : chosen->classifier(batch.v[1], CLASSES, 0);
+    wk_module_to(r->model, device);
+    r->inputs = gpt ? wk_randint(0, r->classes, batch, WK_I64, device, NULL) : wk_randn(batch, WK_F32, device, NULL);
+    r->targets = wk_empty(WK_INTS(batch.v[0] * (gpt ? batch.v[1] : 1)), WK_I64, device);
     r->parameters = wk_parameters(r->model);
     r->optimizer = wk_adamw_new(r->parameters, NULL);
-    workload_result result = {.ms_per_step = bench_median_ms((bench_task){draw_targets, training_step, r}, seconds)};
-    /* A weight is in three products, forward and for two gradients, but the first layer's input needs no gradient. */
-    for (size_t i = 0; i < r->parameters.n; i++) {
-        if (wk_dim(r->parameters.v[i]) == 2) {
-            result.flops += 2 * chosen->batch_size * wk_numel(r->parameters.v[i]) * (i == 0 ? 2 : 3);
-        }
-    }
-    return result;
+    double ms = bench_median_ms((bench_task){draw_targets, training_step, r}, r->settings.seconds);
+    return (workload_result){.ms_per_step = ms,
+                             .flops = wk_error() ? 0
+                                      : gpt      ? gpt_flops(gpt, batch)
+                                                 : classifier_flops(r, batch)};
 }
 
-/* Takes the norm, which the last step clipped to 1, back above it, so that every step has to scale. */
-static void double_grads(void *user) {
-    wk_scope scope = wk_scope_begin();
-    wk_foreach_mul_(((run *)user)->grads, WK_TENSORS(wk_scalar(2)));
-    wk_scope_end(scope, NULL);
-}
-
+/* The gradients keep their norm, which is above 1, so every step clips. */
 static bool update_step(void *user) {
-    const run *r = user;
-    wk_scope step = wk_scope_begin();
-    wk_clip_grad_norm_(r->parameters, 1.0, NULL);
-    wk_optimizer_step(r->optimizer);
-    wk_scope_end(step, NULL);
-    return !wk_error();
+    return finish_step(user, wk_scope_begin());
 }
 
-/* `tensors` has room for the parameters and their gradients. */
-static workload_result run_update(const workload *chosen, run *r, wk_tensor **tensors, wk_device device,
-                                  double seconds) {
-    size_t count = chosen->tensor_count;
+static workload_result run_update(const workload *chosen, run *r, wk_tensor **tensors) {
     workload_result result = {0};
-    for (size_t i = 0; i < count; i++) {
-        wk_ints shape = chosen->tensor_shape(i);
-        tensors[i] = wk_requires_grad_(wk_full(shape, 0.5, WK_F32, device), true);
+    for (size_t i = 0; i < chosen->tensor_count; i++) {
+        tensors[i] = wk_requires_grad_(wk_full(chosen->tensor_shape(i), 0.5, WK_F32, r->settings.device), true);
         wk_set_grad(tensors[i], wk_detach(tensors[i]));
-        tensors[count + i] = wk_uniform_(wk_grad(tensors[i]), 0, 1, NULL);
+        wk_uniform_(wk_grad(tensors[i]), 0, 1, NULL);
         /* The norm reads the gradient. AdamW reads it again, and reads and writes the parameter and two averages. */
         result.bytes += 8 * (int64_t)sizeof(float) * wk_numel(tensors[i]);
     }
-    r->parameters = (wk_tensors){tensors, count};
-    r->grads = (wk_tensors){tensors + count, count};
+    r->parameters = (wk_tensors){tensors, chosen->tensor_count};
     r->optimizer = wk_adamw_new(r->parameters, NULL);
-    result.ms_per_step = bench_median_ms((bench_task){double_grads, update_step, r}, seconds);
+    result.ms_per_step = bench_median_ms((bench_task){NULL, update_step, r}, r->settings.seconds);
     return result;
 }
 
-workload_result workload_run(const workload *chosen, wk_device device, double seconds) {
-    wk_tensor **tensors = calloc(2 * chosen->tensor_count + 1, sizeof *tensors);
+workload_result workload_run(const workload *chosen, workload_settings settings) {
+    wk_tensor **tensors = calloc(chosen->tensor_count + 1, sizeof *tensors);
     if (!tensors) {
         wk_error_set(WK_ERROR_MEMORY, "out of memory");
         return (workload_result){0};
     }
     wk_scope scope = wk_scope_begin();
-    run r = {0};
-    workload_result result = chosen->make_model ? run_training(chosen, &r, device, seconds)
-                                                : run_update(chosen, &r, tensors, device, seconds);
+    run r = {.settings = settings};
+    workload_result result = chosen->tensor_count ? run_update(chosen, &r, tensors) : run_training(chosen, &r);
     for (size_t i = 0; i < r.parameters.n; i++) {
         result.parameters += wk_numel(r.parameters.v[i]);
     }

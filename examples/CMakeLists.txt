@@ -1,10 +1,24 @@
-# The benchmark times the same models.
-add_library(wick_models STATIC models.c)
-target_include_directories(wick_models PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(wick_models PUBLIC wick)
+# The benchmark and the tests use the same models and the same reading of arguments.
+wick_sources(sources common/*.c models/*.c)
+add_library(wick_examples STATIC ${sources})
+target_include_directories(wick_examples PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(wick_examples PUBLIC wick m)
 
 wick_add_program(wick-quickstart quickstart.c)
 
-wick_add_program(wick-classify classify/flags.c classify/images.c classify/main.c classify/predict.c
-  classify/recipe.c classify/tables.c)
-target_link_libraries(wick-classify PRIVATE wick_models)
+foreach(example classify gpt)
+  wick_sources(sources ${example}/*.c)
+  wick_add_program(wick-${example} ${sources})
+  target_link_libraries(wick-${example} PRIVATE wick_examples)
+endforeach()
+
+# wick-gpt's default text.
+set(corpus ${PROJECT_BINARY_DIR}/share/wick/sources.txt)
+set(patterns include core nn optim train examples)
+list(TRANSFORM patterns REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/*.[ch]")
+file(GLOB_RECURSE corpus_sources CONFIGURE_DEPENDS ${patterns})
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/wick)
+add_custom_command(OUTPUT ${corpus} COMMAND ${CMAKE_COMMAND} -E cat ${corpus_sources} > ${corpus}
+  DEPENDS ${corpus_sources} VERBATIM)
+add_custom_target(wick_corpus DEPENDS ${corpus})
+add_dependencies(wick-gpt wick_corpus)

@@ -2,19 +2,18 @@
 #ifndef WICK_EXAMPLES_CLASSIFY_FLAGS_H
 #define WICK_EXAMPLES_CLASSIFY_FLAGS_H
 
-#include <wick/wick.h>
+#include "common/training.h"
 
-enum { EXIT_USAGE = 2, MAX_IGNORED = 256 };
+enum { MAX_IGNORED = 256 };
 
 /* A text that was not given is NULL, and such a count is 0, unless the help names a default. */
 typedef struct {
-    const char *model, *data, *label, *device, *checkpoint, *metrics, *predict;
+    training_flags training;
+    const char *model, *data, *label, *predict;
     const char *ignored[MAX_IGNORED];
     size_t ignored_count;
-    int64_t epochs, batch_size, threads, checkpoint_every, stop_after, log_every, prefetch;
-    uint64_t seed;
-    double lr, holdout;
-    bool resume;
+    int64_t epochs;
+    double holdout;
     wk_table_options table;
 } classify_flags;
 

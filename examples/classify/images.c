@@ -65,11 +65,29 @@ static int64_t count_pixels(wk_dataset *images) {
     return flat ? wk_dataset_input_shape(flat).v[0] : 0;
 }
 
-static void check_pixels(wk_dataset *images, const char *path, int64_t expected) {
-    int64_t pixels = count_pixels(images);
-    if (pixels != expected) {
-        wk_error_set(WK_ERROR_SHAPE, "each image in '%s' has %" PRId64 " values, but the training images have %" PRId64,
-                     path, pixels, expected);
+/* One image as the model takes it: a vector, or [C, H, W]. */
+static wk_ints input_shape(wk_dataset *images, const char *path, const char *model) {
+    enum { MOST_CHANNELS = 4 };
+    if (wk_error() || !find_model(model)->takes_images) {
+        return WK_INTS(count_pixels(images));
+    }
+    wk_ints shape = wk_dataset_input_shape(images);
+    bool has_channels_last = shape.n == 3 && shape.v[2] <= MOST_CHANNELS && shape.v[0] > MOST_CHANNELS;
+    if (shape.n < 2 || shape.n > 3 || has_channels_last) {
+        wk_error_set(WK_ERROR_SHAPE, "%s takes images of [height, width] or [channels, height, width], but those in '%s' %s",
+                     model, path, has_channels_last ? "seem to have their channels last" : "have another rank");
+    }
+    return shape.n == 2 ? WK_INTS(1, shape.v[0], shape.v[1]) : shape;
+}
+
+static void check_shape(wk_dataset *images, const char *path, const recipe *made) {
+    wk_ints shape = input_shape(images, path, made->model);
+    for (int d = 0; d < shape.n && !wk_error(); d++) {
+        if (shape.v[d] != wk_size(made->mean, d)) {
+            wk_error_set(WK_ERROR_SHAPE, "each image in '%s' has %" PRId64 " %s, but the training images have %" PRId64,
+                         path, shape.v[d], shape.n == 1 ? "values" : (const char *[]){"channels", "rows", "columns"}[d],
+                         wk_size(made->mean, d));
+        }
     }
 }
 
@@ -79,12 +97,11 @@ static double as_quoted(double statistic) {
     return fmax(round(statistic / 255 * 1000), 1) / 1000 * 255;
 }
 
-static void measure_pixels(wk_dataset *images, recipe *out) {
+static void measure_pixels(wk_dataset *images, wk_ints shape, recipe *out) {
     wk_tensor *mean = NULL;
     wk_tensor *std = NULL;
     wk_dataset_mean_std(wk_dataset_reshape(images, WK_INTS(-1)), WK_INTS(0), &mean, &std);
     bool bytes = wk_dtype_of(wk_dataset_batch(images, 0, 1).inputs) == WK_U8;
-    wk_ints shape = WK_INTS(count_pixels(images));
     out->mean = wk_full(shape, bytes ? as_quoted(wk_item(mean)) : wk_item(mean), WK_F64, WK_CPU);
     out->std = wk_full(shape, bytes ? as_quoted(wk_item(std)) : wk_item(std), WK_F64, WK_CPU);
 }
@@ -98,10 +115,10 @@ data_split read_training_images(const classify_flags *flags, recipe *out) {
     data_split data = {read_part(train_images, train_labels, &classes), NULL};
     data.test = read_part(test_images, test_labels, &classes);
     if (!wk_error()) {
-        check_pixels(data.test, test_images, count_pixels(data.train));
         out->label = "label";
         out->classes = number_classes(classes);
-        measure_pixels(data.train, out);
+        measure_pixels(data.train, input_shape(data.train, train_images, out->model), out);
+        check_shape(data.test, test_images, out);
     }
     return data;
 }
@@ -109,6 +126,6 @@ data_split read_training_images(const classify_flags *flags, recipe *out) {
 wk_dataset *read_new_images(const classify_flags *flags, const recipe *trained) {
     const char *suffix = strcasestr(basename(flags->predict), ".npy");
     wk_dataset *images = suffix ? wk_npy_dataset(flags->predict, NULL) : wk_idx_dataset(flags->predict, NULL);
-    check_pixels(images, flags->predict, wk_numel(trained->mean));
+    check_shape(images, flags->predict, trained);
     return images;
 }

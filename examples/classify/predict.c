@@ -6,7 +6,7 @@
 
 #include "inputs.h"
 
-enum { BATCH_SIZE = 1024 }; /* without gradients, little memory and full speed */
+enum { BATCH_SIZE = 256 }; /* without gradients, little memory and full speed */
 
 static void print_line(const char *label) {
     if (wk_csv_write_label(stdout, label) == WK_OK) {
@@ -15,10 +15,10 @@ static void print_line(const char *label) {
 }
 
 /* Stores the classes of samples `start` to `stop`. */
-static void classify(wk_module *model, wk_dataset *data, int64_t start, int64_t stop, int64_t *classes) {
+static void classify(wk_module *model, wk_device device, wk_dataset *data, int64_t start, int64_t stop, int64_t *classes) {
     wk_scope scope = wk_scope_begin();
     wk_tensor *best = NULL;
-    wk_tensor *logits = wk_forward(model, wk_dataset_batch(data, start, stop).inputs);
+    wk_tensor *logits = wk_forward(model, wk_to_device(wk_dataset_batch(data, start, stop).inputs, device));
     double scores[BATCH_SIZE];
     wk_to_array(wk_max_dim(logits, 1, false, &best), scores, (size_t)(stop - start), WK_F64);
     wk_to_array(best, classes + start, (size_t)(stop - start), WK_I64);
@@ -41,8 +41,9 @@ wk_status predict(const classify_flags *flags, const recipe *trained, wk_module 
     int64_t *classes = scope_memory((size_t)length, sizeof *classes);
     wk_module_eval(model);
     wk_set_grad_enabled(false);
+    wk_set_autocast(flags->training.precision);
     for (int64_t start = 0; classes && start < length && !wk_error(); start += BATCH_SIZE) {
-        classify(model, data, start, length - start < BATCH_SIZE ? length : start + BATCH_SIZE, classes);
+        classify(model, flags->training.device, data, start, length - start < BATCH_SIZE ? length : start + BATCH_SIZE, classes);
     }
     print_line(trained->label);
     for (int64_t i = 0; classes && i < length && !wk_error(); i++) {
@@ -53,16 +54,11 @@ wk_status predict(const classify_flags *flags, const recipe *trained, wk_module 
 
 wk_status predict_from_checkpoint(const classify_flags *flags) {
     recipe trained = {0};
-    recipe_load(&trained, flags->checkpoint);
-    wk_module *model = recipe_model(&trained);
-    wk_state *weights = wk_state_new();
-    wk_load_options options = WK_LOAD_DEFAULTS;
-    options.prefix = "model/";
-    wk_module_state(model, weights, options.prefix);
-    if (wk_checkpoint_load(weights, flags->checkpoint, &options) == WK_OK) {
+    recipe_load(&trained, flags->training.checkpoint);
+    wk_module *model = recipe_model(&trained, &flags->training);
+    if (load_weights(model, flags->training.checkpoint) == WK_OK) {
         predict(flags, &trained, model);
     }
-    wk_state_free(weights);
     wk_module_free(model);
     return wk_error();
 }

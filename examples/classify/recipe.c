@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "models.h"
-
 #define PREFIX "classify/"
 
 void *scope_memory(size_t count, size_t size) {
@@ -17,22 +15,31 @@ char *scope_text(const char *text) {
     return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
 }
 
-model_fn find_model(const char *name) {
-    return strcmp(name, "mlp") == 0 ? mlp_new : strcmp(name, "tiny") == 0 ? tiny_new : NULL;
+const model_kind *find_model(const char *name) {
+    static const model_kind KINDS[] = {
+        {"mlp", mlp_new, false, 128}, {"tiny", tiny_new, false, 128}, {"resnet", resnet_new, true, 64}};
+    for (size_t i = 0; i < sizeof KINDS / sizeof KINDS[0]; i++) {
+        if (strcmp(name, KINDS[i].name) == 0) {
+            return &KINDS[i];
+        }
+    }
+    return NULL;
 }
 
-wk_module *recipe_model(const recipe *self) {
-    model_fn model_new = wk_error() ? NULL : find_model(self->model);
-    if (!model_new) {
+wk_module *recipe_model(const recipe *self, const training_flags *flags) {
+    const model_kind *kind = wk_error() ? NULL : find_model(self->model);
+    if (!kind) {
         wk_error_set(WK_ERROR_UNSUPPORTED, "this version has no model '%s'", self->model ? self->model : "");
         return NULL;
     }
-    return model_new(wk_numel(self->mean), (int64_t)self->classes.n);
+    wk_module *model = kind->make(wk_size(self->mean, 0), (int64_t)self->classes.n, flags->dropout);
+    wk_module_to(model, flags->device);
+    return wk_module_finish(model);
 }
 
 wk_dataset *recipe_prepare(const recipe *self, wk_dataset *raw) {
-    wk_dataset *flat = wk_dataset_reshape(raw, WK_INTS(-1));
-    return wk_dataset_cast(wk_dataset_normalize(flat, self->mean, self->std), WK_F32);
+    wk_dataset *shaped = wk_dataset_reshape(raw, wk_shape(self->mean));
+    return wk_dataset_cast(wk_dataset_normalize(shaped, self->mean, self->std), WK_F32);
 }
 
 /* A list is stored as one text with a line for each name. A table's cells never hold a carriage return, so that stands

@@ -2,7 +2,8 @@
 #ifndef WICK_EXAMPLES_CLASSIFY_RECIPE_H
 #define WICK_EXAMPLES_CLASSIFY_RECIPE_H
 
-#include <wick/wick.h>
+#include "common/training.h"
+#include "models/models.h"
 
 /* Its texts and tensors belong to the scope. */
 typedef struct {
@@ -10,15 +11,21 @@ typedef struct {
     const char *label;     /* the name of the column of classes */
     wk_strings classes;    /* one for each of the model's outputs */
     wk_strings columns;    /* a table's, one for each of the model's inputs; none for images */
-    wk_tensor *mean, *std; /* float64, one for each input */
+    wk_tensor *mean, *std; /* float64, shaped as one input of the model */
 } recipe;
 
-typedef wk_module *(*model_fn)(int64_t inputs, int64_t classes);
-/* NULL if no model has that name. */
-model_fn find_model(const char *name);
+typedef struct {
+    const char *name;
+    classifier_fn make;
+    bool takes_images; /* as [C, H, W]; the others take a vector */
+    int64_t batch_size;
+} model_kind;
 
-/* The recipe's model with fresh weights, and raw samples as that model takes them. */
-wk_module *recipe_model(const recipe *self);
+/* NULL if no model has that name. */
+const model_kind *find_model(const char *name);
+
+/* The recipe's model with fresh weights on the flags' device, and raw samples as that model takes them. */
+wk_module *recipe_model(const recipe *self, const training_flags *flags);
 wk_dataset *recipe_prepare(const recipe *self, wk_dataset *raw);
 
 /* Saving goes through a state, and loading straight from the file. */

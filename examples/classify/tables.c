@@ -138,7 +138,7 @@ data_split read_training_table(const classify_flags *flags, recipe *out) {
         wk_tensor *targets = wk_table_targets(table, flags->label, out->classes);
         check_classes(out, targets);
         wk_random_split(wk_tensor_dataset(inputs, targets), flags->holdout > 0 ? flags->holdout : DEFAULT_HOLDOUT,
-                        flags->seed, &data.train, &data.test);
+                        flags->training.seed, &data.train, &data.test);
         wk_dataset_mean_std(data.train, WK_NO_DIMS, &out->mean, &out->std);
     }
     wk_table_free(table);

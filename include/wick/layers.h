@@ -3,11 +3,13 @@
 #define WICK_LAYERS_H
 
 #include <wick/layers/activations.h>
+#include <wick/layers/attention.h>
 #include <wick/layers/convolution.h>
 #include <wick/layers/dropout.h>
 #include <wick/layers/embedding.h>
 #include <wick/layers/normalization.h>
 #include <wick/layers/pooling.h>
+#include <wick/layers/recurrent.h>
 #include <wick/module.h>
 #include <wick/random.h>
 

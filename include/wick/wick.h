@@ -11,6 +11,7 @@
 #include <wick/clip.h>
 #include <wick/convolution.h>
 #include <wick/curves.h>
+#include <wick/custom_optimizer.h>
 #include <wick/data.h>
 #include <wick/device.h>
 #include <wick/dropout.h>

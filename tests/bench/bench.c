@@ -9,9 +9,8 @@ static const struct {
     const char *name;
     json_int_t parameters, flops, bytes;
 } workloads[] = {
-    {"tiny", 4938, 647168, 0},
-    {"mlp", 537354, 308150272, 0},
-    {"update-small", 288000, 0, 9216000},
+    {"tiny", 4938, 647168, 0},       {"mlp", 537354, 308150272, 0},        {"resnet", 77754, 3574382592, 0},
+    {"gpt", 842496, 10871635968, 0}, {"update-small", 288000, 0, 9216000},
 };
 
 TEST_EACH(a_workload_prints_one_line_of_json_with_its_size, COUNT_OF(workloads)) {
@@ -29,11 +28,11 @@ TEST_EACH(a_workload_prints_one_line_of_json_with_its_size, COUNT_OF(workloads))
 }
 
 TEST(wrong_usage_names_the_cause_and_exits_with_2) {
-    expect(run("wick-bench"), 2, "workloads: tiny mlp update-small update-large");
+    expect(run("wick-bench"), 2, "tiny, mlp, resnet, gpt, update-small, update-large");
     expect(run("wick-bench huge"), 2, "unknown workload 'huge'");
     expect(run("wick-bench tiny mlp"), 2, "one workload at a time");
     expect(run("wick-bench tiny --fast"), 2, "unknown flag '--fast'");
-    expect(run("wick-bench tiny --threads"), 2, "--threads takes a whole number");
+    expect(run("wick-bench tiny --threads"), 2, "--threads needs a value");
     expect(run("wick-bench tiny --threads 1.5"), 2, "not '1.5'");
     expect(run("wick-bench tiny --device tpu"), 2, "cpu or cuda");
 }

@@ -5,7 +5,7 @@ endif()
 
 add_library(wick_test_programs STATIC program.c)
 target_link_libraries(wick_test_programs PUBLIC wick_test_files)
-add_dependencies(wick_test_programs wick-classify wick-quickstart)
+add_dependencies(wick_test_programs wick-classify wick-gpt wick-quickstart)
 
 function(wick_add_example_suite name)
   wick_add_suite(${name} ${ARGN})
@@ -13,6 +13,7 @@ function(wick_add_example_suite name)
 endfunction()
 
 wick_add_example_suite(classify classify.c resume.c)
+wick_add_example_suite(gpt gpt.c)
 wick_add_example_suite(fashion_mnist fashion_mnist.c)
 # Under a sanitizer the whole run takes minutes, and reaches no code that the short ones miss.
 if(NOT WICK_SANITIZE)

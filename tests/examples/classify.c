@@ -26,14 +26,15 @@ static const struct {
     {"--seed=-1", 2, "--seed takes a whole number"},
     {"--batch-size 1", 2, "from 2"},
     {"--lr nan", 2, "--lr takes a number above 0"},
-    {"--model resnet", 2, "no model 'resnet'"},
+    {"--model vgg", 2, "no model 'vgg'"},
+    {"--model resnet --data trees.csv --label species", 2, "takes images"},
     {"--device tpu", 2, "cpu or cuda"},
     {"--resume", 2, "--resume needs --checkpoint"},
     {"--predict trees.csv", 2, "--predict needs --checkpoint"},
     {"--data trees.csv", 2, "--label COLUMN"},
     {"--label species", 2, "--data FILE"},
     {"--data trees.csv --label species --metrics ./trees.csv", 2, "would overwrite 'trees.csv'"},
-    {"--device cuda", 1, "no CUDA"},
+    {"--device cuda:9", 1, "cuda:9"},
     {"--data absent", 1, "'absent': no such file"},
     {"--data absent.csv --label species", 1, "'absent.csv': No such file"},
     {"--data .", 1, "'train-images-idx3-ubyte' is missing"},
@@ -124,4 +125,20 @@ TEST(a_folder_of_idx_files_gives_the_sizes_and_can_be_labelled) {
     expect(run("wick-classify --checkpoint a.h5 --predict t10k-labels-idx1-ubyte"), 1, "training images have 20");
     ck_assert_int_eq(truncate("t10k-images-idx3-ubyte", 100), 0);
     expect(run("wick-classify --data ."), 1, "t10k-images-idx3-ubyte' is cut off");
+}
+
+TEST(a_resnet_takes_the_images_shape_and_its_checkpoint_labels_new_ones) {
+    write_images("train-images-idx3-ubyte", "train-labels-idx1-ubyte", 64);
+    write_images("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte", 9);
+    outcome trained = run("wick-classify --data . --model resnet --dropout 0.1 --checkpoint a.h5 --curves a.svg "
+                          "--predict t10k-images-idx3-ubyte");
+    ck_assert_double_eq(accuracy_of(trained), 1);
+    ck_assert_ptr_nonnull(strstr(read_file("a.svg", NULL), "</svg>"));
+    outcome alone = expect(run("wick-classify --checkpoint a.h5 --predict t10k-images-idx3-ubyte"), 0, "");
+    ck_assert(strncmp(trained.out, alone.out, strlen(alone.out)) == 0);
+
+    write_idx("turned", wk_zeros(WK_INTS(2, 5, 4), WK_U8, WK_CPU));
+    expect(run("wick-classify --checkpoint a.h5 --predict turned"), 1, "5 rows, but the training images have 4");
+    write_idx("colours", wk_zeros(WK_INTS(2, 8, 8, 3), WK_U8, WK_CPU));
+    expect(run("wick-classify --checkpoint a.h5 --predict colours"), 1, "channels last");
 }

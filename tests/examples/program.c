@@ -62,7 +62,7 @@ void assert_same_checkpoint(const char *path, const char *expected_path) {
     wk_state *state = wk_checkpoint_read(path, NULL);
     wk_state *expected = wk_checkpoint_read(expected_path, NULL);
     assert_ok();
-    ck_assert(wk_state_contains(state, "model/0.weight") && wk_state_size(state) == wk_state_size(expected));
+    ck_assert(wk_state_size(state) > 0 && wk_state_size(state) == wk_state_size(expected));
     for (size_t i = 0; i < wk_state_size(expected); i++) {
         const char *name = wk_state_name(expected, i);
         if (wk_state_kind_of(expected, i) == WK_STATE_TEXT) {
