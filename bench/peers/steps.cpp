@@ -9,17 +9,18 @@
 
 #include <torch/torch.h>
 
+#include "models.hpp"
+
 extern "C" {
 #include "../measure.h"
 }
 
 namespace {
 
-constexpr int64_t classes = 10;
 using tensors = std::vector<torch::Tensor>;
 using action = std::function<void()>;
 
-/* `prepare` runs before each step and is not timed; workloads.c gives the reasons for it. */
+/* `prepare` runs before each step and is not timed; steps.py gives the reasons for it. */
 struct task {
     action prepare, step;
     tensors parameters;
@@ -62,23 +63,15 @@ action fused_update(const tensors &parameters) {
 
 using update_maker = action (*)(const tensors &);
 
-task training_task(int64_t batch_size, const std::vector<int64_t> &widths, update_maker make_update) {
-    torch::nn::Sequential model;
-    for (size_t i = 1; i < widths.size(); i++) {
-        model->push_back(torch::nn::Linear(widths[i - 1], widths[i]));
-        model->push_back(torch::nn::BatchNorm1d(widths[i]));
-        model->push_back(torch::nn::ReLU());
-    }
-    model->push_back(torch::nn::Linear(widths.back(), classes));
+task training_task(torch::nn::Sequential model, const torch::Tensor &batch, int64_t classes, update_maker make_update) {
     tensors parameters = model->parameters();
     action update = make_update(parameters);
-    torch::Tensor batch = torch::randn({batch_size, widths[0]});
-    torch::Tensor targets = torch::zeros({batch_size}, torch::kInt64);
+    torch::Tensor targets = torch::zeros({batch.is_floating_point() ? batch.size(0) : batch.numel()}, torch::kInt64);
     action step = [=]() mutable {
         for (auto &parameter : parameters) {
             parameter.mutable_grad().reset();
         }
-        torch::nn::functional::cross_entropy(model->forward(batch), targets).backward();
+        torch::nn::functional::cross_entropy(model->forward(batch).flatten(0, -2), targets).backward();
         update();
     };
     return {[=] { targets.random_(0, classes); }, step, parameters};
@@ -113,10 +106,17 @@ std::vector<int64_t> gpt2_lengths() {
 
 task task_named(const std::string &name, update_maker make_update) {
     if (name == "tiny") {
-        return training_task(32, {64, 64}, make_update);
+        return training_task(models::perceptron({64, 64}, 10), torch::randn({32, 64}), 10, make_update);
     }
     if (name == "mlp") {
-        return training_task(128, {784, 512, 256}, make_update);
+        return training_task(models::perceptron({784, 512, 256}, 10), torch::randn({128, 784}), 10, make_update);
+    }
+    if (name == "resnet") {
+        return training_task(models::resnet(10), torch::randn({64, 1, 28, 28}), 10, make_update);
+    }
+    if (name == "gpt") {
+        return training_task(torch::nn::Sequential(models::gpt(256, 128, 4, 128, 4)),
+                             torch::randint(256, {16, 128}, torch::kInt64), 256, make_update);
     }
     if (name == "update-small" || name == "update-large") {
         return update_task(name == "update-small" ? small_lengths() : gpt2_lengths(), make_update);
@@ -125,7 +125,7 @@ task task_named(const std::string &name, update_maker make_update) {
 }
 
 int usage() {
-    std::fputs("usage: libtorch-steps tiny|mlp|update-small|update-large THREADS SECONDS stock|fused\n", stderr);
+    std::fputs("usage: libtorch-steps WORKLOAD THREADS SECONDS stock|fused\n", stderr);
     return BENCH_EXIT_USAGE;
 }
 

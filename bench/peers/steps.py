@@ -1,7 +1,6 @@
 """The workloads of wick-bench in PyTorch, measured as measure.c measures. Prints one line of JSON."""
 
 import argparse
-import itertools
 import json
 import statistics
 import time
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import nn
+from torch_models import mean_loss, model_named
 
 CLASSES = 10
 WIDTH = 768
@@ -20,8 +20,8 @@ GPT2_BLOCK = [
     for shape in ([(WIDTH,), (WIDTH,)] if rows > 1 else []) + [(rows * WIDTH, columns * WIDTH), (rows * WIDTH,)]
 ]
 
-# The batch size and the layers' widths.
-MODELS = {"tiny": (32, [64, 64]), "mlp": (128, [784, 512, 256])}
+# The inputs' shapes.
+MODELS = {"tiny": [32, 64], "mlp": [128, 784], "resnet": [64, 1, 28, 28], "gpt": [16, 128], "gpt2": [4, 256]}
 TENSOR_LISTS: dict[str, list[tuple[int, ...]]] = {
     "update-small": [(64 + 64 * (i % 8),) for i in range(1000)],
     "update-large": [(50257, WIDTH), (1024, WIDTH), *GPT2_BLOCK * 12, (WIDTH,), (WIDTH,)],
@@ -29,7 +29,7 @@ TENSOR_LISTS: dict[str, list[tuple[int, ...]]] = {
 
 
 class Task(NamedTuple):
-    """`prepare` runs before each step and is not timed; workloads.c gives the reasons for it."""
+    """`prepare` runs before each step and is not timed."""
 
     prepare: Callable[[], object]
     step: Callable[[], object]
@@ -44,20 +44,26 @@ def updater(parameters: list[Any], optimizer: Any) -> Callable[[], None]:
     return update
 
 
-def training_task(batch_size: int, widths: list[int], compiled: bool) -> Task:
-    layers: list[Any] = []
-    for inputs, outputs in itertools.pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU()]
-    model = nn.Sequential(*layers, nn.Linear(widths[-1], CLASSES))
+def training_task(settings: argparse.Namespace) -> Task:
+    shape = [settings.batch_size or MODELS[settings.workload][0], *MODELS[settings.workload][1:]]
+    model = model_named(settings.workload).to(memory_format=torch.channels_last)
     parameters = list(model.parameters())
     optimizer = torch.optim.AdamW(parameters, fused=True)
-    batch = torch.randn(batch_size, widths[0])
-    targets = torch.zeros(batch_size, dtype=torch.int64)
+    if settings.workload.startswith("gpt"):
+        classes = model.wte.num_embeddings
+        batch = torch.randint(classes, (shape[0], settings.tokens or shape[1]))
+        targets = torch.zeros_like(batch)
+    else:
+        classes = CLASSES
+        batch = torch.randn(shape)
+        targets = torch.zeros(shape[0], dtype=torch.int64)
 
-    def eager_loss() -> Any:
-        return nn.functional.cross_entropy(model(batch), targets)
+    def float32_loss() -> Any:
+        return mean_loss(model(batch), targets)
 
-    loss = torch.compile(eager_loss) if compiled else eager_loss
+    mixed = settings.precision == "bf16"
+    eager_loss = torch.autocast(settings.device, torch.bfloat16)(float32_loss) if mixed else float32_loss
+    loss = torch.compile(eager_loss) if settings.compile else eager_loss
     update = updater(parameters, optimizer)
 
     def step() -> None:
@@ -65,7 +71,8 @@ def training_task(batch_size: int, widths: list[int], compiled: bool) -> Task:
         loss().backward()
         update()
 
-    return Task(lambda: targets.random_(0, CLASSES), step, parameters)
+    # New labels keep the model from learning the batch by heart.
+    return Task(lambda: targets.random_(0, classes), step, parameters)
 
 
 def update_task(shapes: list[tuple[int, ...]]) -> Task:
@@ -74,16 +81,25 @@ def update_task(shapes: list[tuple[int, ...]]) -> Task:
     for parameter, grad in zip(parameters, grads, strict=True):
         parameter.grad = grad
     update = updater(parameters, torch.optim.AdamW(parameters, fused=True))
+    # Clipping has brought the norm down to 1. Doubling it gives each step the same work.
     return Task(lambda: torch._foreach_mul_(grads, 2.0), update, parameters)
 
 
-def run_for(task: Task, seconds: float, min_steps: int) -> float:
+def copy_task() -> Task:
+    """A copy of 1 GiB, for the device's bandwidth."""
+    source, destination = torch.ones(2, 2**28)
+    return Task(lambda: None, lambda: destination.copy_(source), [source])
+
+
+def run_for(task: Task, wait: Callable[[], object], seconds: float, min_steps: int) -> float:
     times: list[float] = []
     end = time.perf_counter() + seconds
     while len(times) < min_steps or time.perf_counter() < end:
         task.prepare()
+        wait()
         start = time.perf_counter()
         task.step()
+        wait()
         times.append(time.perf_counter() - start)
     return 1e3 * statistics.median(times)
 
@@ -95,22 +111,36 @@ def peak_rss_mib() -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=[*MODELS, *TENSOR_LISTS])
-    parser.add_argument("threads", type=int)
-    parser.add_argument("seconds", type=float)
-    parser.add_argument("mode", choices=["eager", "compile"], help="compile: the model and the loss")
-    arguments = parser.parse_args()
+    parser.add_argument("workload", choices=[*MODELS, *TENSOR_LISTS, "copy"])
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
+    parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--tokens", type=int)
+    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--compile", action="store_true", help="the model and the loss")
+    settings = parser.parse_args()
 
-    torch.set_num_threads(arguments.threads)
-    if arguments.workload in MODELS:
-        task = training_task(*MODELS[arguments.workload], arguments.mode == "compile")
-    else:
-        task = update_task(TENSOR_LISTS[arguments.workload])
-    run_for(task, 0, 1)  # compiling does not count as warming up
-    run_for(task, arguments.seconds / 4, 1)
-    ms_per_step = run_for(task, arguments.seconds, 5)
-    parameters = sum(parameter.numel() for parameter in task.parameters)
-    print(json.dumps({"ms_per_step": ms_per_step, "rss_mib": peak_rss_mib(), "parameters": parameters}))
+    on_gpu = settings.device == "cuda"
+    torch.set_num_threads(settings.threads)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # float32 means float32 on both sides
+    with torch.device(settings.device):
+        if settings.workload in MODELS:
+            task = training_task(settings)
+        else:
+            task = update_task(TENSOR_LISTS[settings.workload]) if settings.workload in TENSOR_LISTS else copy_task()
+    wait = torch.cuda.synchronize if on_gpu else lambda: None
+    run_for(task, wait, 0, 1)  # compiling does not count as warming up
+    run_for(task, wait, settings.seconds / 4, 1)
+    result = {
+        "ms_per_step": run_for(task, wait, settings.seconds, 5),
+        "rss_mib": peak_rss_mib(),
+        "device_mib": torch.cuda.max_memory_allocated() / 2**20 if on_gpu else None,
+        "device": torch.cuda.get_device_name() if on_gpu else "cpu",
+        "parameters": sum(parameter.numel() for parameter in task.parameters),
+    }
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":
