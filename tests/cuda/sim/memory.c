@@ -19,6 +19,7 @@
 
 enum {
     SIZE_CLASSES = 34,
+    HUGE_PAGE = 2 << 20,
     QUARANTINE_BYTES = 1 << 16 /* of each class stay free, so that a late use finds no new owner */
 };
 
@@ -152,6 +153,15 @@ static void set_live(allocation *slot, bool live) {
     sim_counted.live_bytes += live ? slot->bytes : -slot->bytes;
 }
 
+/* Each test is a new process, whose workspace and staging memory would take thousands of small page faults. */
+static void *poison(char *block, size_t bytes) {
+    size_t lead = -(uintptr_t)block % HUGE_PAGE;
+    if (bytes >= lead + HUGE_PAGE) {
+        madvise(block + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    }
+    return memset(block, SIM_POISON, bytes);
+}
+
 static size_t bytes_free(void) {
     size_t used = device_used[sim_device];
     return used < sim_setting.memory_bytes ? sim_setting.memory_bytes - used : 0;
@@ -179,7 +189,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
     set_live(slot, true);
     ASAN_UNPOISON_MEMORY_REGION(slot->start, size);
     sim_open_arena(true);
-    memset(slot->start, SIM_POISON, size);
+    poison(slot->start, size);
     sim_open_arena(false);
     *devPtr = slot->start;
     return cudaSuccess;
@@ -228,7 +238,7 @@ cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned int flags) {
     }
     if (block) {
         pinned = sim_grow(pinned, pinned_count, sizeof *pinned);
-        pinned[pinned_count++] = (allocation){.start = memset(block, SIM_POISON, size), .bytes = size, .live = true};
+        pinned[pinned_count++] = (allocation){.start = poison(block, size), .bytes = size, .live = true};
     }
     *pHost = block;
     return cudaSuccess;
