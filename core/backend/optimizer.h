@@ -70,7 +70,8 @@ typedef struct wki_optimizer_kernels {
      * float32 or float64. An array whose elements fill their span gives the same bits as that span would. */
     wk_status (*measure)(const wki_array *norm, const wki_array *in, size_t count, const wki_measure_args *args);
 
-    /* Runs all jobs as one parallel pass. It never writes a gradient, and cannot fail for want of memory. */
+    /* Runs all jobs as one parallel pass. It never writes a gradient. It needs no memory on the CPU, and elsewhere only
+     * a list of the jobs. */
     wk_status (*step)(const wki_step_args *args, const wki_step_job *jobs, size_t count);
 
     /* The same with a function of the host's, and no use for `args` but its clip factor. Only the CPU has it. */

@@ -1,73 +1,17 @@
 /* The p-norms of many arrays in one pass, with no overflow or underflow on the way. */
 #include "core/cpu/norms.h"
 
-#include <float.h>
-#include <math.h>
-
+#include "core/backend/power_sums.h"
 #include "core/cpu/parallel.h"
 #include "core/cpu/stream.h"
 #include "core/runtime/allocator.h"
-
-/* Some elements' sum of |x|^p, as scale^p * sum. Scaling by the magnitude that counts most, the largest for a positive
- * p and the smallest for a negative one, keeps each term within 1. If that magnitude is 0, infinite or NaN, or p is
- * infinite, it is the norm by itself. */
-typedef struct {
-    double scale, sum;
-} power_sum;
 
 typedef struct {
     const wki_array *in;
     double p;
     int64_t *first_chunks; /* for each array and one more: where its chunks start */
-    power_sum *chunks;
+    wki_power_sum *chunks;
 } norm_pass;
-
-static bool is_ordinary(double magnitude) {
-    return magnitude > 0 && magnitude < INFINITY;
-}
-
-/* (magnitude / scale)^p. With a small p the power of a ratio that is out of range need not be. */
-static double scaled_power(double magnitude, double scale, double p) {
-    double ratio = magnitude / scale;
-    if (ratio >= DBL_MIN && ratio <= DBL_MAX) {
-        return p == 2 ? ratio * ratio : pow(ratio, p);
-    }
-    return exp(p * (log(magnitude) - log(scale)));
-}
-
-static bool counts_more(double magnitude, double other, double p) {
-    return isnan(magnitude) || (p > 0 ? magnitude > other : magnitude < other);
-}
-
-static power_sum merge(power_sum a, power_sum b, double p) {
-    if (a.scale == b.scale) {
-        return (power_sum){a.scale, a.sum + b.sum};
-    }
-    power_sum lead = counts_more(b.scale, a.scale, p) ? b : a;
-    power_sum rest = counts_more(b.scale, a.scale, p) ? a : b;
-    if (is_ordinary(lead.scale) && isfinite(p)) {
-        lead.sum += rest.sum * scaled_power(rest.scale, lead.scale, p);
-    }
-    return lead;
-}
-
-static power_sum empty_sum(double p) {
-    return (power_sum){p < 0 ? INFINITY : 0, 0};
-}
-
-static double norm_of(power_sum total, double p) {
-    if (p == 0) {
-        return total.sum;
-    }
-    if (!is_ordinary(total.scale) || isinf(p)) {
-        return total.scale;
-    }
-    if (p == 1 || p == 2) {
-        return total.scale * (p == 1 ? total.sum : sqrt(total.sum));
-    }
-    double root = pow(total.sum, 1 / p);
-    return root >= DBL_MIN && root <= DBL_MAX ? total.scale * root : exp(log(total.scale) + log(total.sum) / p);
-}
 
 static void open_in_memory_order(wki_stream *stream, const wki_array *array, const wki_loops *loops) {
     wki_order order = {0};
@@ -95,34 +39,32 @@ static double unscaled_sum(const wki_array *array, int64_t begin, int64_t end, i
     return sum;
 }
 
-static power_sum scaled_sum(const wki_array *array, int64_t begin, int64_t end, double p) {
+static wki_power_sum scaled_sum(const wki_array *array, int64_t begin, int64_t end, double p) {
     const wki_loops *loops = wki_loops_for[WK_F64];
     wki_stream stream;
     open_in_memory_order(&stream, array, loops);
     wki_buffer magnitudes;
-    power_sum total = empty_sum(p);
+    wki_power_sum total = wki_empty_sum(p);
     for (int64_t first = begin; first < end; first += WKI_BLOCK) {
         int64_t count = wki_min(WKI_BLOCK, end - first);
         const void *x = wki_stream_read(&stream, first, count, &magnitudes);
         loops->map[WKI_FORMULA_ABS](&magnitudes, &x, 0, count);
         wki_wide scale;
         loops->reduce_run(p > 0 ? WKI_REDUCE_MAX : WKI_REDUCE_MIN, &scale, NULL, &magnitudes, count, 0);
-        power_sum block = {scale.real, 0};
-        for (int64_t i = 0; i < count && is_ordinary(block.scale) && isfinite(p); i++) {
-            block.sum += scaled_power(magnitudes.f64[i], block.scale, p);
+        wki_power_sum block = {scale.real, 0};
+        for (int64_t i = 0; i < count && wki_is_ordinary(block.scale) && isfinite(p); i++) {
+            block.sum += wki_scaled_power(magnitudes.f64[i], block.scale, p);
         }
-        total = merge(total, block, p);
+        total = wki_merge_sums(total, block, p);
     }
     return total;
 }
 
-static power_sum chunk_sum(const wki_array *array, int64_t begin, int64_t end, double p) {
-    if (p == 0 || p == 1 || p == 2) {
+static wki_power_sum chunk_sum(const wki_array *array, int64_t begin, int64_t end, double p) {
+    if (wki_sums_unscaled(p)) {
         double sum = unscaled_sum(array, begin, end, (int)p);
-        /* Only the squares of float64 can leave float64's range. Within these bounds, those that underflowed do not
-         * count, and the sum of all chunks cannot overflow. */
-        if (p != 2 || array->dtype != WK_F64 || (sum > 0x1p-900 && sum < 0x1p900)) {
-            return (power_sum){1, sum};
+        if (wki_is_safe_sum(sum, p, array->dtype)) {
+            return wki_unscaled_sum(sum, p);
         }
     }
     return scaled_sum(array, begin, end, p);
@@ -136,15 +78,12 @@ static void sum_chunks(void *context, size_t job, int64_t begin, int64_t end) {
     }
 }
 
-static double combine_chunks(const power_sum *chunks, int64_t count, double p) {
-    if (count == 0) {
-        return norm_of(empty_sum(p), p);
+static double combine_chunks(const wki_power_sum *chunks, int64_t count, double p) {
+    wki_power_sum total = wki_empty_sum(p);
+    for (int64_t i = 0; i < count; i++) {
+        total = wki_merge_sums(total, chunks[i], p);
     }
-    power_sum total = chunks[0];
-    for (int64_t i = 1; i < count; i++) {
-        total = merge(total, chunks[i], p);
-    }
-    return norm_of(total, p);
+    return wki_norm_of(total, p);
 }
 
 /* Fills in all chunks' sums, which the caller frees, even on failure. */
@@ -157,11 +96,11 @@ static wk_status sum_all(norm_pass *pass, size_t count) {
     for (size_t i = 0; i < count; i++) {
         pass->first_chunks[i + 1] = pass->first_chunks[i] + wki_divide_up(wki_array_numel(&pass->in[i]), WKI_CHUNK);
     }
-    pass->chunks = wki_alloc_array((size_t)pass->first_chunks[count], sizeof(power_sum));
+    pass->chunks = wki_alloc_array((size_t)pass->first_chunks[count], sizeof(wki_power_sum));
     if (!pass->chunks) {
         return WK_ERROR_MEMORY;
     }
-    double cycles = pass->p == 0 || pass->p == 1 || pass->p == 2 || isinf(pass->p) ? 0.5 : 50;
+    double cycles = wki_sums_unscaled(pass->p) || isinf(pass->p) ? 0.5 : 50;
     wki_parallel_jobs(&(wki_job_list){pass->in, sizeof *pass->in, count, 1, cycles, WKI_CHUNK}, sum_chunks, pass);
     return WK_OK;
 }

@@ -4,10 +4,12 @@
 #include "core/backend/update_formulas.h"
 #include "core/cpu/optimizer_loops.h"
 
-typedef void element_update(wki_element *e, const wki_step_terms *terms);
+typedef void element_update(wki_element *e, const wki_terms *terms);
 
 WKI_INLINE void update_all(element_update *update, int states, int written_states, void *const *values, int64_t count,
-                           wki_step_terms terms) {
+                           const wki_step_terms *exact_terms) {
+    wki_terms terms;
+    wki_round_terms(&terms, exact_terms);
     wki_value *parameter = values[WKI_PARAMETER];
     const wki_value *grad = values[WKI_GRAD];
     wki_value *state[WKI_MAX_STATE] = {NULL};
@@ -15,7 +17,7 @@ WKI_INLINE void update_all(element_update *update, int states, int written_state
         state[k] = values[WKI_STATE + k];
     }
     INDEPENDENT for (int64_t i = 0; i < count; i++) {
-        wki_element e = {parameter[i], grad[i] * (wki_value)terms.grad_scale, {0}};
+        wki_element e = {parameter[i], grad[i] * terms.grad_scale, {0}};
         UNROLLED for (int k = 0; k < states; k++) {
             e.state[k] = state[k][i];
         }
@@ -29,7 +31,7 @@ WKI_INLINE void update_all(element_update *update, int states, int written_state
 
 #define DEFINE_LOOP(constant, name, states, writes_state) \
     static void name##_loop(void *const *values, int64_t count, const wki_step_terms *terms) { \
-        update_all(wki_update_##name, states, (writes_state) ? (states) : 0, values, count, *terms); \
+        update_all(wki_update_##name, states, (writes_state) ? (states) : 0, values, count, terms); \
     }
 WKI_EACH_UPDATE(DEFINE_LOOP)
 
