@@ -6,7 +6,7 @@
     "; [2,2,2,2] running[2] running[2] [2] none 1 1 0.5" slope "; [3,2] none none none [2] 1 0.1 0.001" slope \
     "; [2,2,3] running[2] running[2] [2] [2] 0 0.1 0.001" slope \
     "; [1,2] running[2] running[2] none none 0 0.1 0" slope "; [0,2] running[2] running[2] [2] [2] 1 0.1 0.001" slope \
-    "; large: [130,517] running[517] running[517] [517] [517] 1 0.1 0.001" slope \
+    "; large: [67,259] running[259] running[259] [259] [259] 1 0.1 0.001" slope \
     "; large: [5,3,7,11] running[3] running[3] [3] [3] 1 0.1 0.001" slope \
     "; refused: [1,2] running[2] running[2] none none 1 0.1 0.001" slope \
     "; refused: [3,2] none none none none 0 0.1 0.001" slope "; refused: [3] none none none none 1 0.1 0.001" slope \
