@@ -19,7 +19,8 @@ typedef struct {
 
 /* Has `value`, a tensor of one element on any device or a wk_scalar, reported as the metric `name`: in evaluations as
  * "val_" and that name. It is a mean over the batch, and batches are averaged with the loss's weights. Nothing waits
- * for the device. The loop keeps "step", "epoch", "loss", "lr", "grad_norm", "skipped_steps" and "val_..." for itself. */
+ * for the device. The loop keeps "step", "epoch", "loss", "lr", "grad_norm", "skipped_steps" and "val_..." for itself.
+ */
 WK_API wk_status wk_step_log(wk_step *step, const char *name, wk_tensor *value);
 /* The same for a metric such as precision: the sum of all batches' numerators over the sum of their denominators. */
 WK_API wk_status wk_step_log_ratio(wk_step *step, const char *name, wk_tensor *numerator, wk_tensor *denominator);
@@ -32,7 +33,8 @@ typedef wk_tensor *(*wk_loss_fn)(wk_tensor *outputs, wk_tensor *targets, void *u
 typedef wk_tensor *(*wk_step_fn)(wk_step *step, void *user);
 /* Logs metrics once the loss is known. It runs with gradients and autocast off. */
 typedef void (*wk_metrics_fn)(wk_step *step, void *user);
-/* What the batch's mean loss divides by, such as the tokens that are not padding, as a tensor of one element. */
+/* What the batch's mean loss divides by, such as the tokens that are not padding, as a tensor of one element. The
+ * batch is still on the loader's device, usually the CPU. */
 typedef wk_tensor *(*wk_weight_fn)(wk_batch batch, void *user);
 
 /* A metrics function that logs "accuracy", for a run that wants it in training too. */
@@ -127,8 +129,8 @@ typedef struct wk_fit_options {
     wk_dtype precision;
 
     bool manual_update; /* in training, `step` also runs backward and the optimizers, as a GAN's must */
-    /* A step whose gradients' norm is NaN or infinite is never applied. It ends the run with an error or, with this off,
-     * is counted. */
+    /* A step whose gradients' norm is NaN or infinite is never applied. It ends the run with an error or, with this
+     * off, is counted. */
     bool error_if_nonfinite;
     double max_grad_norm; /* clips the gradients' 2-norm, inside the optimizer's step */
     wk_schedule *schedule;

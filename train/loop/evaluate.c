@@ -27,7 +27,7 @@ static int64_t add_batches(wki_means *means, wki_task *task, wk_loader *loader, 
     for (int64_t done = 1; done <= count && !wk_error(); done++) {
         wk_scope scope = wk_scope_begin();
         wk_batch batch;
-        if (wki_task_next_batch(task, loader, &batch)) {
+        if (wk_loader_next(loader, &batch)) {
             samples += wk_size(batch.inputs, 0);
             wki_task_run(task, batch, wki_task_weight(task, batch), false, step);
         }
@@ -52,8 +52,8 @@ static const wk_evaluation *result_of(wk_metric_list means, int64_t samples) {
     if (!metrics || wk_error()) {
         return NULL;
     }
-    *result = (wk_evaluation){
-        samples, wk_metric_find(means, "loss"), wk_metric_find(means, "accuracy"), {metrics, means.n}};
+    *result =
+        (wk_evaluation){samples, wk_metric_find(means, "loss"), wk_metric_find(means, "accuracy"), {metrics, means.n}};
     return result;
 }
 

@@ -30,8 +30,8 @@ typedef struct {
 
 static weighed_batch next_batch(const wki_run *run) {
     weighed_batch next = {{NULL, NULL}, NULL};
-    if (!wki_task_next_batch(&run->task, run->loader, &next.batch)) {
-        wki_task_next_batch(&run->task, run->loader, &next.batch); /* the epoch was used up, and the next has begun */
+    if (!wk_loader_next(run->loader, &next.batch)) {
+        wk_loader_next(run->loader, &next.batch); /* the epoch was used up, and the next has begun */
     }
     if (next.batch.inputs) {
         bool matters = run->options.accumulate > 1 || run->options.weight;
@@ -50,7 +50,8 @@ static wk_tensor *share_of(wk_tensor *weight, wk_tensor *total) {
     return share && wk_device_of(share).type == WK_DEVICE_CPU ? wk_scalar(wk_item(share)) : share;
 }
 
-/* Each loss is scaled before its backward, by its share of the step's weight, so all batches are fetched first. */
+/* Each loss is scaled before its backward, by its share of the step's weight, so all batches are fetched first. Each
+ * goes to the device only in its turn, while the one before it runs. */
 static void add_gradients(wki_run *run) {
     int64_t accumulate = run->options.accumulate;
     int64_t left = wk_loader_len(run->loader) - run->report.step % run->steps_per_epoch * accumulate;

@@ -36,11 +36,6 @@ wk_status wki_task_prepare(wki_task *task) {
     return wk_error();
 }
 
-bool wki_task_next_batch(const wki_task *task, wk_loader *loader, wk_batch *batch) {
-    return wk_loader_next(loader, batch) &&
-           (task->device.type == WK_DEVICE_CPU || (*batch = wki_batch_to(*batch, task->device)).inputs);
-}
-
 static bool holds_classes(const wk_tensor *targets) {
     return targets && (wk_dtype_of(targets) == WK_I64 || wk_dtype_of(targets) == WK_U8);
 }
@@ -239,6 +234,7 @@ static wk_tensor *measure(running_step *self) {
 }
 
 wk_tensor *wki_task_run(wki_task *task, wk_batch batch, wk_tensor *weight, bool training, int64_t step) {
+    batch = task->device.type == WK_DEVICE_CPU ? batch : wki_batch_to(batch, task->device);
     if (wki_tally_add(&task->tally, WKI_WEIGHT, NULL, weight)) {
         return NULL;
     }

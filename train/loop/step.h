@@ -18,13 +18,10 @@ typedef struct {
 /* Checks the model and the options, and finds the device. */
 wk_status wki_task_prepare(wki_task *task);
 
-/* The loader's next batch, on the model's device; false as wk_loader_next. */
-bool wki_task_next_batch(const wki_task *task, wk_loader *loader, wk_batch *batch);
-
 /* What the batch's mean loss divides by. */
 wk_tensor *wki_task_weight(const wki_task *task, wk_batch batch);
 
-/* Returns the batch's mean loss, and tallies it and the metrics with that weight. */
+/* Sends the batch to the model's device, returns its mean loss, and tallies it and the metrics with that weight. */
 wk_tensor *wki_task_run(wki_task *task, wk_batch batch, wk_tensor *weight, bool training, int64_t step);
 
 /* wk_evaluate, for a run that has taken `step` steps. The tally is empty before and after. */
