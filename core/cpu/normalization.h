@@ -16,7 +16,8 @@ typedef struct {
     void *sums; /* optional: backward stores the rows' share of the weight's gradient, and after it the bias's */
 } wki_norm_rows;
 
-/* Without grad, out = (x - center) * slope + shift.
+/* Part of a group norm, and the terms that map it.
+ * Without grad, out = (x - center) * slope + shift.
  * With it,      out = ((x - center) * slope + shift + grad * weight) * scale.
  * Each term has a value for each column, or else for each row. */
 typedef struct {
@@ -25,12 +26,15 @@ typedef struct {
     const void *x, *grad;
     const void *center, *slope, *shift, *weight, *scale;
     void *out;
-} wki_norm_map;
+} wki_norm_tile;
 
 typedef struct {
     void (*rows)(const wki_norm_rows *rows);
     void (*rows_backward)(const wki_norm_rows *rows);
-    void (*map)(const wki_norm_map *map);
+    /* With d = x - center, each row's sum of grad and of grad * d. Without grad, d stands in for it. A row's center and
+     * its results lie `step` after the last one's. */
+    void (*row_sums)(double *sums, double *products, const wki_norm_tile *tile, const double *centers, int64_t step);
+    void (*map)(const wki_norm_tile *tile);
 } wki_normalization_loops;
 WKI_DECLARE_LOOPS(normalization)
 

@@ -1,7 +1,7 @@
 /* Group and instance norm. Either direction takes three steps: sum each channel, turn a group's sums into terms for
  * its channels, and map x with those.
  *
- * A unit is the least that lies together in memory and holds whole groups: one group, or with channels last a sample.
+ * A unit is whole groups that lie together in memory: one or a few, or with channels last all of a sample's.
  * Its points are cut into bands by size alone. Where there are units enough, a thread takes one through all three steps
  * while it is in the cache; otherwise the threads share the bands of each step. Both give the same bits. */
 #include <math.h>
@@ -18,7 +18,9 @@ enum {
     MIN_BAND_ROWS = 64,
     MIN_BAND_RUN = 1024,
     /* From this many units a thread, one more or less leaves little idle time. */
-    UNITS_TO_BALANCE = 4
+    UNITS_TO_BALANCE = 4,
+    /* Values of which x, the gradient and the result fit the first-level cache. */
+    SMALL_UNIT = 2048
 };
 
 enum { CENTER, SLOPE, SHIFT, WEIGHT, SCALE, TERMS };
@@ -28,7 +30,7 @@ typedef struct {
     const double *weight, *bias; /* [channels] */
     bool by_column, is_backward, is_mapped;
     int rounds; /* of summing */
-    int64_t value_size, group_channels, unit_channels, band_points, bands;
+    int64_t value_size, group_channels, unit_groups, unit_channels, band_points, bands;
     /* The rest count the channels of all samples together. */
     double *centers;    /* [channels] */
     double *partials;   /* [units, bands, 2, unit_channels]: sums of products, and then plain sums */
@@ -37,53 +39,46 @@ typedef struct {
 } group_pass;
 
 /* One band of one unit. */
-static wki_norm_map tile_of(const group_pass *pass, int64_t unit, int64_t band) {
+static wki_norm_tile tile_of(const group_pass *pass, int64_t unit, int64_t band) {
     const wki_norm_args *args = pass->args;
     int64_t point = band * pass->band_points;
     int64_t points = wki_min(pass->band_points, args->points - point);
     int64_t channel = unit * pass->unit_channels;
     int64_t offset = (channel * args->points + point * (pass->by_column ? args->channels : 1)) * pass->value_size;
     int64_t term = channel * pass->value_size;
-    return (wki_norm_map){.grid = pass->by_column ? (wki_grid){points, args->channels, args->channels}
-                                                  : (wki_grid){pass->unit_channels, points, args->points},
-                          .by_column = pass->by_column,
-                          .x = (const char *)args->x.data + offset,
-                          .grad = pass->is_backward ? (const char *)args->grad.data + offset : NULL,
-                          .center = pass->terms[CENTER] + term,
-                          .slope = pass->terms[SLOPE] + term,
-                          .shift = pass->terms[SHIFT] + term,
-                          .weight = pass->terms[WEIGHT] + term,
-                          .scale = pass->terms[SCALE] + term,
-                          .out = pass->is_mapped ? (char *)args->out.data + offset : NULL};
+    return (wki_norm_tile){.grid = pass->by_column ? (wki_grid){points, args->channels, args->channels}
+                                                   : (wki_grid){pass->unit_channels, points, args->points},
+                           .by_column = pass->by_column,
+                           .x = (const char *)args->x.data + offset,
+                           .grad = pass->is_backward ? (const char *)args->grad.data + offset : NULL,
+                           .center = pass->terms[CENTER] + term,
+                           .slope = pass->terms[SLOPE] + term,
+                           .shift = pass->terms[SHIFT] + term,
+                           .weight = pass->terms[WEIGHT] + term,
+                           .scale = pass->terms[SCALE] + term,
+                           .out = pass->is_mapped ? (char *)args->out.data + offset : NULL};
 }
 
 static void sum_tile(const group_pass *pass, int64_t unit, int64_t band) {
-    const wki_batch_norm_loops *loops = wki_batch_norm_loops_for(pass->args->x.dtype);
-    wki_norm_map tile = tile_of(pass, unit, band);
+    wk_dtype dtype = pass->args->x.dtype;
+    wki_norm_tile tile = tile_of(pass, unit, band);
     double *products = pass->partials + (unit * pass->bands + band) * 2 * pass->unit_channels;
     double *sums = products + pass->unit_channels;
     const double *centers = pass->centers + unit * pass->unit_channels;
     memset(products, 0, 2 * (size_t)pass->unit_channels * sizeof(double));
-    wki_channel_block block = {.grid = tile.grid, .by_column = tile.by_column, .x = tile.x, .grad = tile.grad};
-    if (pass->by_column || !pass->is_backward) {
-        /* Forward needs only the group's sums, so a group's planes count as its first channel. */
-        if (!pass->by_column && pass->bands == 1) {
-            int64_t count = tile.grid.rows * tile.grid.columns;
-            block.grid = (wki_grid){1, count, count};
-        }
-        loops->channel_sums(sums, products, &block, centers);
+    if (pass->by_column) {
+        wki_channel_block block = {.grid = tile.grid, .by_column = true, .x = tile.x, .grad = tile.grad};
+        wki_batch_norm_loops_for(dtype)->channel_sums(sums, products, &block, centers);
         return;
     }
-    block.grid.rows = 1;
-    for (int64_t c = 0; c < pass->unit_channels; c++) {
-        block.x = (const char *)tile.x + c * tile.grid.pitch * pass->value_size;
-        block.grad = (const char *)tile.grad + c * tile.grid.pitch * pass->value_size;
-        loops->channel_sums(sums + c, products + c, &block, centers);
-    }
+    /* Forward needs only a group's sums, so where its planes are whole they all count as its first channel. */
+    int64_t joined = !pass->is_backward && pass->bands == 1 ? pass->group_channels : 1;
+    tile.grid = (wki_grid){tile.grid.rows / joined, tile.grid.columns * joined, tile.grid.pitch * joined};
+    wki_normalization_loops_for(dtype)->row_sums(sums, products, &tile, centers, joined);
 }
 
 static void map_tile(const group_pass *pass, int64_t unit, int64_t band) {
-    wki_norm_map tile = tile_of(pass, unit, band);
+    wki_norm_tile tile = tile_of(pass, unit, band);
     wki_normalization_loops_for(pass->args->x.dtype)->map(&tile);
 }
 
@@ -158,7 +153,7 @@ static void settle_unit(const group_pass *pass, int64_t unit) {
     double share = 1 / ((double)pass->group_channels * (double)pass->args->points);
     int64_t first = unit * pass->unit_channels;
     int64_t channel = first % pass->args->channels;
-    int64_t index = pass->by_column ? unit * pass->args->groups : unit;
+    int64_t index = unit * pass->unit_groups;
     for (int64_t c = 0; c < pass->unit_channels; c += pass->group_channels) {
         group g = {index++, first + c, channel + c, partials + c, partials + pass->unit_channels + c};
         (pass->is_backward ? settle_backward : settle_forward)(pass, &g, share);
@@ -169,9 +164,9 @@ static void settle_unit(const group_pass *pass, int64_t unit) {
 static void centre_unit(const group_pass *pass, int64_t unit) {
     const wki_norm_args *args = pass->args;
     int64_t first = unit * pass->unit_channels;
-    int64_t index = pass->by_column ? unit * args->groups : unit;
+    int64_t index = unit * pass->unit_groups;
     for (int64_t c = 0; c < pass->unit_channels; c += pass->group_channels, index++) {
-        int64_t at = first * args->points + c;
+        int64_t at = first * args->points + c * (pass->by_column ? 1 : args->points);
         double center = pass->is_backward         ? ((const double *)args->mean.data)[index]
                         : args->x.dtype == WK_F32 ? ((const float *)args->x.data)[at]
                                                   : ((const double *)args->x.data)[at];
@@ -262,6 +257,15 @@ static const double *load_parameter(const wki_norm_args *args, const wki_array *
     return values;
 }
 
+/* Small groups go together, so that a unit is worth its steps' overhead. */
+static int64_t groups_in_unit(int64_t groups, int64_t group_values) {
+    int64_t count = wki_max(1, wki_min(groups, SMALL_UNIT / group_values));
+    while (groups % count != 0) {
+        count--;
+    }
+    return count;
+}
+
 wk_status wki_cpu_group_norm(const void *arguments) {
     const wki_norm_args *args = arguments;
     group_pass pass = {.args = args,
@@ -271,7 +275,8 @@ wk_status wki_cpu_group_norm(const void *arguments) {
                        .value_size = wki_loops_for[args->x.dtype]->size,
                        .group_channels = args->channels / args->groups};
     pass.rounds = pass.is_backward ? 1 : wki_norm_rounds((size_t)pass.value_size);
-    pass.unit_channels = pass.by_column ? args->channels : pass.group_channels;
+    pass.unit_groups = pass.by_column ? args->groups : groups_in_unit(args->groups, pass.group_channels * args->points);
+    pass.unit_channels = pass.unit_groups * pass.group_channels;
     pass.band_points = wki_max(pass.by_column ? MIN_BAND_ROWS : MIN_BAND_RUN, WKI_CHUNK / pass.unit_channels);
     pass.bands = wki_divide_up(args->points, pass.band_points);
 

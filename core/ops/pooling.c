@@ -196,7 +196,9 @@ static bool is_whole(const wki_pool_axis *axis) {
     return axis->out == 1 && wki_pool_window_at(axis, 0).count == axis->in;
 }
 
-/* An average of whole planes is a reduction, which can share one window among threads. */
+/* An average of whole planes is a reduction, which can share one window among threads. That pays for large ones. */
+enum { LARGE_PLANE = 1024 };
+
 static wk_status average_planes(const wki_backend *backend, wki_pool_args *args) {
     const wki_pool *p = &args->pool;
     int64_t points = p->rows.in * p->columns.in;
@@ -225,7 +227,8 @@ static wk_status run_pool(const wki_call *call) {
     if (wk_error()) {
         return wk_error();
     }
-    if (!a->pool.is_max && is_whole(&a->pool.rows) && is_whole(&a->pool.columns)) {
+    if (!a->pool.is_max && is_whole(&a->pool.rows) && is_whole(&a->pool.columns) &&
+        a->pool.rows.in * a->pool.columns.in >= LARGE_PLANE) {
         average_planes(call->backend, &args);
     } else {
         call->backend->pooling->forward(&args);

@@ -1,5 +1,5 @@
 /* Pooling a vector of windows at a time, and passing gradients back to them. */
-#include "core/cpu/loops/vector.h"
+#include "core/cpu/loops/lanes.h"
 #include "core/cpu/pooling_loops.h"
 
 /* What comparing vectors gives: integers as wide as the values. */
@@ -66,12 +66,12 @@ WKI_INLINE void max_of(spacing how, bool has_indices, const wki_pool_run *run, c
     for (int64_t row = 0; row < run->rows.count; row++) {
         lane_ints here = (lane_ints){0} + (lane_int)(row * run->rows.position);
         const wki_value *in = w->in + row * run->rows.in;
-        for (int64_t column = 0; column < run->columns.count; column++) {
+        for (int64_t column = 0; column < run->columns.count; column++, here += (lane_int)run->columns.position) {
             vector v = load_lanes(how, in + column * run->columns.in, w->offsets);
             lane_ints wins = (v > best) | ~(v >= vector_of(-INFINITY)); /* the second test is for NaN */
             best = (vector)choose(wins, (lane_ints)v, (lane_ints)best);
             if (has_indices) {
-                place = choose(wins, here + (lane_int)(column * run->columns.position), place);
+                place = choose(wins, here, place);
             }
         }
     }
@@ -155,8 +155,45 @@ static void max(const wki_pool_run *run) {
     }
 }
 
+/* Whether vectors do better along a window's rows than across the lanes. */
+WKI_INLINE bool has_long_rows(const wki_pool_run *run) {
+    return run->lanes.in != 1 && run->columns.in == 1 && run->columns.count >= LANES;
+}
+
+WKI_INLINE double sum_along_row(const wki_value *in, int64_t count) {
+    double total = 0;
+    int64_t i = 0;
+    while (i + LANES <= count) {
+        vector sum = {0};
+        for (int64_t end = wki_min(i + (int64_t)SHORT_SUM * LANES, count); i + LANES <= end; i += LANES) {
+            sum += vector_load(in + i);
+        }
+        total += sum_of_lanes(sum);
+    }
+    for (; i < count; i++) {
+        total += in[i];
+    }
+    return total;
+}
+
+static void average_along_rows(const wki_pool_run *run) {
+    for (int64_t repeat = 0; repeat < run->repeats.count; repeat++) {
+        const wki_value *in = (const wki_value *)run->in + repeat * run->repeats.in;
+        wki_value *out = (wki_value *)run->out + repeat * run->repeats.out;
+        for (int64_t lane = 0; lane < run->lanes.count; lane++) {
+            double total = 0;
+            for (int64_t row = 0; row < run->rows.count; row++) {
+                total += sum_along_row(in + lane * run->lanes.in + row * run->rows.in, run->columns.count);
+            }
+            out[lane * run->lanes.out] = (wki_value)(total / run->divisor);
+        }
+    }
+}
+
 static void average(const wki_pool_run *run) {
-    if (run->rows.count * run->columns.count > SHORT_SUM) {
+    if (has_long_rows(run)) {
+        average_along_rows(run);
+    } else if (run->rows.count * run->columns.count > SHORT_SUM) {
         pool_run(average_of, true, run);
     } else {
         pool_run(average_of, false, run);
@@ -201,7 +238,7 @@ static void spread(const wki_pool_run *run) {
             }
             if (run->lanes.in == 1) {
                 spread_across_lanes(1, run, in, shares, count);
-            } else if (run->columns.in == 1 && run->columns.count >= LANES) {
+            } else if (has_long_rows(run)) {
                 spread_along_rows(run, in, shares, count);
             } else {
                 spread_across_lanes(run->lanes.in, run, in, shares, count);

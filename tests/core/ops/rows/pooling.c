@@ -45,7 +45,7 @@ OP(avg_pool2d, FRESH, (AVG_POOL(INT(g))), "F.avg_pool2d(a, b, c, d, bool(e), boo
 OP(adaptive_avg_pool1d, FRESH, (T(a), INTS(b)), "F.adaptive_avg_pool1d(a, b)",
    "[2,2,5] (3); [2,3] (5); [1,2,4] (1); large: [3,9,301] (17); refused: [5] (2); refused: [2,5] (2,2)");
 OP(adaptive_avg_pool2d, FRESH, (T(a), INTS(b)), "F.adaptive_avg_pool2d(a, " SIZES ")",
-   "[2,2,2,3] (1); [2,5,4] (3,2); [1,2,2,3] (-1,4); [0,2,3,3] (2); f64[1,2,3,3] (0,2); large: [4,19,21,23] (1);"
+   "[2,2,2,3] (1); [2,5,4] (3,2); [1,2,2,3] (-1,4); [0,2,3,3] (2); f64[1,2,3,3] (0,2); large: [2,9,37,41] (1);"
    "large: [2,19,37,41] (7,5); refused: [3,3] (2); refused: [1,3,3] (-2); refused: [1,2,0,3] (2)");
 OP(adaptive_max_pool1d, FRESH, (T(a), INTS(b)), "F.adaptive_max_pool1d(a, b)", "[2,2,5] (3); refused: [5] (2)");
 OP(adaptive_max_pool2d, FRESH, (T(a), INTS(b)), "F.adaptive_max_pool2d(a, " SIZES ")",
