@@ -128,3 +128,10 @@ TEST(autocast_runs_norms_in_float32) {
     wk_set_autocast(WK_BF16);
     assert_equal(wk_layer_norm(x, WK_INTS(4), weight, NULL, eps), expected);
 }
+
+TEST_EACH(running_statistics_keep_their_own_digits_beside_a_narrower_input, 2) {
+    wk_dtype wide = _i ? WK_F64 : WK_F32;
+    wk_tensor *mean = test_vector(VALUES(0), wide), *variance = test_vector(VALUES(1), wide);
+    wk_instance_norm(TENSOR(WK_BF16, WK_INTS(1, 1, 3), 1, 2, 4), mean, variance, NULL, NULL, true, 0.1, eps);
+    assert_close(wk_cat(WK_TENSORS(mean, variance), 0), F64(0.7 / 3, 0.9 + 0.7 / 3), tolerance_of(wide));
+}
