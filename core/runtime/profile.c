@@ -79,7 +79,17 @@ static void add_to(row *total, const row *part) {
     total->most_in_use = part->most_in_use > total->most_in_use ? part->most_in_use : total->most_in_use;
 }
 
-void wki_profile_switch(const wki_site *site, bool is_new) {
+/* An op may read its options under its own name before it goes to the driver, and is one call all the same. */
+static bool is_new_call(const wki_site *site, wki_switch_cause cause) {
+    static _Thread_local const void *last_caller;
+    bool has_read_options = cause == WKI_OP_STARTS && site->caller == last_caller;
+    if (site->name) {
+        last_caller = cause == WKI_CALL_STARTS ? site->caller : NULL;
+    }
+    return cause != WKI_CALL_GOES_ON && !has_read_options;
+}
+
+void wki_profile_switch(const wki_site *site, wki_switch_cause cause) {
     if (!is_profiling()) {
         return;
     }
@@ -93,7 +103,7 @@ void wki_profile_switch(const wki_site *site, bool is_new) {
     }
     current.generation = generation;
     pthread_mutex_unlock(&lock);
-    current.gathered = (row){.name = site->name, .suffix = site->suffix, .calls = is_new};
+    current.gathered = (row){.name = site->name, .suffix = site->suffix, .calls = is_new_call(site, cause)};
     current.start = now();
 }
 

@@ -14,8 +14,10 @@ static inline bool wki_may_be_profiling(void) {
     return atomic_load_explicit(&wki_profiling, memory_order_relaxed) != WKI_SWITCH_OFF;
 }
 
-/* The thread now works for this call, which is new or resumed, or for none if it has no name. */
-void wki_profile_switch(const wki_site *site, bool is_new);
+typedef enum { WKI_CALL_STARTS, WKI_OP_STARTS, WKI_CALL_GOES_ON } wki_switch_cause;
+
+/* The thread now works for this call, or for none if it has no name. */
+void wki_profile_switch(const wki_site *site, wki_switch_cause cause);
 
 /* The running call has made a tensor's storage. */
 void wki_profile_note_storage(wk_device device, size_t bytes);

@@ -19,44 +19,48 @@ const wki_site *wki_current_site(void) {
     return &current;
 }
 
-static void tell_profiler(bool is_new) {
+static void tell_profiler(wki_switch_cause cause) {
     if (wki_may_be_profiling()) {
-        wki_profile_switch(&current, is_new);
+        wki_profile_switch(&current, cause);
     }
 }
 
-bool wki_enter_variant(const char *name, const char *suffix, const void *caller) {
+static bool enter(const char *name, const char *suffix, const void *caller, wki_switch_cause cause) {
     if (current.name) {
         return false;
     }
     current.name = name;
     current.suffix = suffix;
     current.caller = caller;
-    tell_profiler(true);
+    tell_profiler(cause);
     return true;
 }
 
+bool wki_enter_variant(const char *name, const char *suffix, const void *caller) {
+    return enter(name, suffix, caller, WKI_OP_STARTS);
+}
+
 bool wki_enter(const char *name, const void *caller) {
-    return wki_enter_variant(name, "", caller);
+    return enter(name, "", caller, WKI_CALL_STARTS);
 }
 
 void wki_leave(bool entered) {
     if (entered) {
         current.name = NULL;
-        tell_profiler(false);
+        tell_profiler(WKI_CALL_GOES_ON);
     }
 }
 
 wki_site wki_swap_site(wki_site site) {
     wki_site before = current;
     current = site;
-    tell_profiler(true);
+    tell_profiler(WKI_CALL_STARTS);
     return before;
 }
 
 void wki_restore_site(wki_site site) {
     current = site;
-    tell_profiler(false);
+    tell_profiler(WKI_CALL_GOES_ON);
 }
 
 wki_site wki_suspend(void) {

@@ -62,6 +62,16 @@ TEST(a_composed_op_is_one_row_and_a_reset_forgets_it) {
     ck_assert_double_eq(row_of("total").calls, 0);
 }
 
+TEST(an_op_that_reads_options_first_counts_once) {
+    wk_tensor *logits = F32(1, 2);
+    wk_tensor *target = wk_select(I64(1), 0, 0);
+    wk_set_profiling(true);
+    for (int i = 0; i < 3; i++) {
+        wk_cross_entropy(logits, target, NULL);
+    }
+    ck_assert_double_eq(row_of("cross_entropy").calls, 3);
+}
+
 TEST(a_profile_that_cannot_be_written_is_an_error) {
     wk_profile_print(NULL);
     assert_error(WK_ERROR_ARGUMENT, "NULL");

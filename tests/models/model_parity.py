@@ -24,7 +24,7 @@ Tensors = dict[str, Tensor]
 MODELS = ("mlp", "resnet", "gpt")
 STEPS = 20
 PUBLISHED = {"gpt2": "openai-community/gpt2", "resnet18": "timm/resnet18.a1_in1k"}
-DTYPES = {"F32": torch.float32, "F64": torch.float64, "I64": torch.int64, "BOOL": torch.bool}
+DTYPES = {"F32": torch.float32, "F64": torch.float64, "I64": torch.int64}
 # A gradient that is zero but for rounding, such as that of a bias before a BatchNorm, is held against this share of
 # the norm of all gradients.
 NEGLIGIBLE = 1e-3
@@ -35,21 +35,35 @@ class WithWicksKinks(TorchFunctionMode):
 
     In float32 a few inputs in a million fall on either side of zero by chance. Both gradients are right there, but one
     such input among n moves all earlier gradients by 1 / sqrt(n), which would hide an error a thousand times rounding.
+    Near ties in a max pool, which follows a ReLU, are settled in the same way.
     """
 
     ROUNDING = 1e-5  # of the largest input
 
     def __init__(self, wick: Tensors) -> None:
         super().__init__()
-        self.masks = behind("relu/", wick)
+        self.results = behind("relu/", wick)
         self.calls = self.flipped = self.inputs = 0
 
     def __torch_function__(
         self, function: Callable[..., Any], _: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
-        if not self.masks or function not in (Tensor.relu_, nn.functional.relu):
-            return function(*arguments, **keywords or {})
-        x, mask = arguments[0], self.masks[str(self.calls)]
+        if self.results and function in (Tensor.relu_, nn.functional.relu):
+            return self.relu(arguments[0])
+        if self.results and function is nn.functional.max_pool2d:
+            return self.max_pool(*arguments, **keywords)
+        return function(*arguments, **keywords or {})
+
+    def max_pool(self, x: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+        wicks_input = self.results[str(self.calls - 1)]
+        _, places = nn.functional.max_pool2d(wicks_input, *arguments, **keywords | {"return_indices": True})
+        chosen = x.flatten(2).gather(2, places.flatten(2)).view(places.shape)
+        if (nn.functional.max_pool2d(x, *arguments, **keywords) - chosen).max() > self.ROUNDING * x.max():
+            sys.exit("parity: a max pool's inputs differ by more than rounding")
+        return chosen
+
+    def relu(self, x: Tensor) -> Tensor:
+        mask = self.results[str(self.calls)] > 0
         disputed = x.detach()[(x > 0) != mask]
         if (disputed.abs() > self.ROUNDING * x.detach().abs().max()).any():
             sys.exit(f"parity: ReLU {self.calls} differs at an input of {disputed.abs().max():.1e}")

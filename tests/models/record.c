@@ -15,13 +15,13 @@ static void add_numbered(wk_state *record, const char *prefix, long step, wk_ten
     wk_state_add_tensor(record, prefix, name, t);
 }
 
-/* The linker sends the models' ReLUs through here, so that PyTorch can be told which of their inputs were positive. */
+/* The linker sends the models' ReLUs through here, so that PyTorch can be told what each gave. */
 static wk_state *relu_record;
 static long relu_count;
 
 static wk_tensor *note_relu(wk_tensor *result) {
     if (relu_record) {
-        add_numbered(relu_record, "relu/", relu_count++, wk_gt(result, wk_scalar(0)));
+        add_numbered(relu_record, "relu/", relu_count++, wk_clone(wk_detach(result)));
     }
     return result;
 }
