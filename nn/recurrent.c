@@ -147,8 +147,8 @@ static bool is_from_autocast(const wk_tensor *t) {
     return wk_get_autocast() == WK_BF16 && wk_dtype_of(t) == WK_BF16;
 }
 
-/* One state of every layer and direction, in a list that the scope owns. */
-static wk_tensor **first_states(wk_module *self, layout l, size_t state, wk_tensors inputs) {
+/* Fills in one state of every layer and direction. */
+static void take_first_states(wk_module *self, layout l, size_t state, wk_tensors inputs, wk_tensor **states) {
     const rnn *r = wk_module_data(self);
     int64_t count = r->options.num_layers * directions_of(r);
     wk_ints shape = callers_shape(l, count, state_width(r, state));
@@ -163,11 +163,9 @@ static wk_tensor **first_states(wk_module *self, layout l, size_t state, wk_tens
     }
     wk_tensor *all = given ? widened(self, given) : wk_zeros(shape, compute_dtype(self), wk_device_of(inputs.v[0]));
     wk_tensors each = wk_unbind(in_three_dims(l, all), 0);
-    wk_tensor **states = wki_scope_alloc(each.n, sizeof *states);
-    for (size_t i = 0; states && i < each.n; i++) {
+    for (size_t i = 0; i < each.n; i++) {
         states[i] = each.v[i];
     }
-    return states;
 }
 
 /* Returns the last layer's output in the caller's shape, and moves each state on. */
@@ -179,11 +177,10 @@ static wk_tensor *run_layers(wk_module *self, layout l, wk_tensor *x, wk_tensor 
         wk_tensor *outputs[2] = {NULL, NULL};
         for (int direction = 0; direction < directions_of(r); direction++) {
             int64_t index = layer * directions_of(r) + direction;
-            wk_tensor *own[STATES] = {states[H][index], states[C] ? states[C][index] : NULL};
+            wk_tensor *own[STATES] = {states[H][index], states[C][index]};
             outputs[direction] = wk_to_dtype(run_direction(self, index, x, own), dtype_of_module(self));
-            for (size_t s = 0; s < state_count(r); s++) {
-                states[s][index] = own[s];
-            }
+            states[H][index] = own[H];
+            states[C][index] = own[C];
             if (is_last && l.is_batch_first) {
                 outputs[direction] = wk_transpose(outputs[direction], 0, 1);
             } else if (is_last && !l.has_batch) {
@@ -198,29 +195,35 @@ static wk_tensor *run_layers(wk_module *self, layout l, wk_tensor *x, wk_tensor 
     return x;
 }
 
-static wk_tensor *last_states(wk_module *self, layout l, wk_tensor **each) {
-    const rnn *r = wk_module_data(self);
-    wk_tensors list = {each, (size_t)(r->options.num_layers * directions_of(r))};
+static wk_tensor *last_states(wk_module *self, layout l, wk_tensors list) {
     wk_tensor *all = l.has_steps && l.has_batch ? wk_stack(list, 0) : wk_cat(list, 0);
     return wk_to_dtype(l.has_steps || l.has_batch ? all : wk_squeeze(all, 0), dtype_of_module(self));
 }
 
-static wk_status rnn_forward(wk_module *self, wk_tensors inputs, wk_tensor **outputs) {
+static void run(wk_module *self, wk_tensors inputs, wk_tensor **outputs) {
     const rnn *r = wk_module_data(self);
-    bool entered = wki_enter(r->name, WKI_CALLER);
+    size_t count = (size_t)(r->options.num_layers * directions_of(r));
     layout l = {0};
-    wk_tensor **states[STATES] = {NULL, NULL};
-    check_input(r, inputs, &l);
-    for (size_t s = 0; s < state_count(r) && !wk_error(); s++) {
-        states[s] = first_states(self, l, s, inputs);
+    wk_tensor **lists = check_input(r, inputs, &l) ? NULL : wki_scope_alloc(STATES * count, sizeof *lists);
+    if (!lists) {
+        return;
     }
-    wk_tensor *output = wk_error() ? NULL : run_layers(self, l, inputs.v[0], states);
+    wk_tensor **states[STATES] = {lists, lists + count};
+    for (size_t s = 0; s < state_count(r); s++) {
+        take_first_states(self, l, s, inputs, states[s]);
+    }
+    wk_tensor *output = run_layers(self, l, inputs.v[0], states);
     if (!r->is_cell) {
         *outputs++ = output;
     }
-    for (size_t s = 0; s < state_count(r) && output; s++) {
-        outputs[s] = last_states(self, l, states[s]);
+    for (size_t s = 0; s < state_count(r); s++) {
+        outputs[s] = last_states(self, l, (wk_tensors){states[s], count});
     }
+}
+
+static wk_status rnn_forward(wk_module *self, wk_tensors inputs, wk_tensor **outputs) {
+    bool entered = wki_enter(((const rnn *)wk_module_data(self))->name, WKI_CALLER);
+    run(self, inputs, outputs);
     wki_leave(entered);
     return wk_error();
 }

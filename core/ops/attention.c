@@ -86,9 +86,6 @@ static wk_status check_arguments(wk_tensor *const *in, const wk_attention_option
         return wki_fail(WK_ERROR_DTYPE, "the mask must be bool or floating point, not %s",
                         wk_dtype_name(in[MASK]->dtype));
     }
-    if (in[MASK] && in[MASK]->is_number) {
-        return wki_fail(WK_ERROR_ARGUMENT, "the mask must be a tensor, not a wk_scalar");
-    }
     if (!(o->dropout_p >= 0 && o->dropout_p <= 1)) {
         return wki_fail(WK_ERROR_ARGUMENT, "dropout_p must be from 0 to 1, not %g", o->dropout_p);
     }

@@ -20,18 +20,17 @@ namespace cell_in_double {
 
 namespace {
 
-/* The formulas are found in the namespace of Rows. */
-template <typename Rows>
-__global__ void run_cells(const __grid_constant__ Rows rows, Divider width, int64_t count, wki_cell_kind kind,
+/* The formulas are found in the namespace of Cells. */
+template <typename Cells>
+__global__ void run_cells(const __grid_constant__ Cells cells, Divider width, int64_t count, wki_cell_kind kind,
                           bool is_backward) {
     for (int64_t i = grid_thread(); i < count; i += grid_threads()) {
         int64_t sample = i;
         int64_t unit = width.peel(sample);
-        auto row = wki_cell_row_at(rows, sample);
         if (kind == WKI_LSTM) {
-            is_backward ? wki_lstm_step_backward(row, unit) : wki_lstm_step(row, unit);
+            is_backward ? wki_lstm_step_backward(cells, sample, unit) : wki_lstm_step(cells, sample, unit);
         } else {
-            is_backward ? wki_gru_step_backward(row, unit) : wki_gru_step(row, unit);
+            is_backward ? wki_gru_step_backward(cells, sample, unit) : wki_gru_step(cells, sample, unit);
         }
     }
 }
@@ -42,14 +41,14 @@ template <bool IS_BACKWARD> wk_status step(const wki_cell_args *args) {
         return WK_OK;
     }
     Call call(args->gates);
-    auto launch = [&](auto rows) {
-        call.launch(run_cells<decltype(rows)>, call.cover(count), rows, divider_of(rows.first.width), count, args->kind,
+    auto launch = [&](auto cells) {
+        call.launch(run_cells<decltype(cells)>, call.cover(count), cells, divider_of(cells.width), count, args->kind,
                     IS_BACKWARD);
     };
     if (args->gates.dtype == WK_F64) {
-        launch(cell_in_double::wki_cell_rows_of(args));
+        launch(cell_in_double::wki_cells_of(args));
     } else {
-        launch(cell_in_float::wki_cell_rows_of(args));
+        launch(cell_in_float::wki_cells_of(args));
     }
     return call.status;
 }

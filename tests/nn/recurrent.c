@@ -71,7 +71,7 @@ TEST_EACH(a_recurrent_layer_has_second_gradients_through_each_result, 5) {
     wk_module *rnn = constructors[_i / 3](2, 3, &options);
     wk_tensors parameters = wk_parameters(rnn);
     wk_tensor *x = wk_randn(WK_INTS(3, 2, 2), WK_F64, WK_CPU, NULL);
-    wk_tensor *directions[MAX_PARAMETERS];
+    wk_tensor *directions[MAX_PARAMETERS] = {NULL};
     for (size_t i = 0; i < parameters.n; i++) {
         directions[i] = wk_randn(wk_shape(parameters.v[i]), WK_F64, WK_CPU, NULL);
     }
@@ -113,7 +113,7 @@ static size_t bytes_that_backward_takes(wk_module *rnn, int64_t steps) {
 TEST_EACH(a_recurrent_layers_backward_fills_memory_in_proportion_to_the_steps, 2) {
     wk_module *rnn = constructors[_i](16, 16, NULL);
     size_t few = bytes_that_backward_takes(rnn, 100);
-    ck_assert_uint_gt(few, 100 * 4 * 16 * sizeof(float));
+    ck_assert_uint_gt(few, sizeof(float) * 100 * 4 * 16);
     ck_assert_uint_le(bytes_that_backward_takes(rnn, 800), 8 * few);
     wk_module_free(rnn);
 }

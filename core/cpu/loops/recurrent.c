@@ -5,11 +5,10 @@
 
 #define CELL_LOOP(formula) \
     static void formula(void *args, int64_t begin, int64_t end, int part __attribute__((unused))) { \
-        const wki_cell_rows rows = wki_cell_rows_of(args); \
+        const wki_cells cells = wki_cells_of(args); \
         for (int64_t row = begin; row < end; row++) { \
-            const wki_cell_row r = wki_cell_row_at(rows, row); \
-            INDEPENDENT for (int64_t i = 0; i < r.width; i++) { \
-                wki_##formula(r, i); \
+            INDEPENDENT for (int64_t unit = 0; unit < cells.width; unit++) { \
+                wki_##formula(cells, row, unit); \
             } \
         } \
     }

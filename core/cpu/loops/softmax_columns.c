@@ -3,8 +3,7 @@
 #include "core/cpu/softmax_loops.h"
 
 #define EACH_COLUMN for (int64_t i = 0; i < grid.columns; i++)
-#define EACH_ROW(row, first) \
-    for (wki_value *row = (first), *end = row + grid.rows * grid.pitch; row < end; row += grid.pitch)
+#define EACH_ROW for (int64_t start = 0; start < grid.rows * grid.pitch; start += grid.pitch)
 
 static void forward(void *values, wki_grid grid, bool logarithm) {
     wki_value largest[WKI_BLOCK];
@@ -15,12 +14,14 @@ static void forward(void *values, wki_grid grid, bool logarithm) {
         sums[i] = 0;
     }
     /* A NaN is never the largest, and spreads through the sum. */
-    EACH_ROW(x, values) {
+    EACH_ROW {
+        wki_value *x = (wki_value *)values + start;
         EACH_COLUMN {
             largest[i] = x[i] > largest[i] ? x[i] : largest[i];
         }
     }
-    EACH_ROW(x, values) {
+    EACH_ROW {
+        wki_value *x = (wki_value *)values + start;
         wki_value *exponentials = logarithm ? terms : x;
         INDEPENDENT EACH_COLUMN {
             exponentials[i] = WKI_FAST(exp)(x[i] - largest[i]);
@@ -40,7 +41,8 @@ static void forward(void *values, wki_grid grid, bool logarithm) {
             terms[i] = 1 / (wki_value)sums[i];
         }
     }
-    EACH_ROW(x, values) {
+    EACH_ROW {
+        wki_value *x = (wki_value *)values + start;
         EACH_COLUMN {
             x[i] = logarithm ? (x[i] - largest[i]) - terms[i] : x[i] * terms[i];
         }
@@ -51,8 +53,9 @@ static void backward(void *grads, const void *results, wki_grid grid, bool logar
     double sums[WKI_BLOCK];
     wki_value rounded[WKI_BLOCK];
     memset(sums, 0, (size_t)grid.columns * sizeof *sums);
-    EACH_ROW(grad, grads) {
-        const wki_value *result = (const wki_value *)results + (grad - (wki_value *)grads);
+    EACH_ROW {
+        wki_value *grad = (wki_value *)grads + start;
+        const wki_value *result = (const wki_value *)results + start;
         EACH_COLUMN {
             sums[i] += (double)grad[i] * (logarithm ? 1 : result[i]);
         }
@@ -60,8 +63,9 @@ static void backward(void *grads, const void *results, wki_grid grid, bool logar
     EACH_COLUMN {
         rounded[i] = (wki_value)sums[i];
     }
-    EACH_ROW(grad, grads) {
-        const wki_value *result = (const wki_value *)results + (grad - (wki_value *)grads);
+    EACH_ROW {
+        wki_value *grad = (wki_value *)grads + start;
+        const wki_value *result = (const wki_value *)results + start;
         if (logarithm) {
             INDEPENDENT EACH_COLUMN {
                 grad[i] -= WKI_FAST(exp)(result[i]) * rounded[i];

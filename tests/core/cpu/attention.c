@@ -8,22 +8,21 @@ enum { QUERY, KEY, VALUE, MASK, INPUTS };
 
 typedef struct {
     int64_t batch, heads, key_heads, queries, keys, width, value_width;
-    bool is_causal;
     double dropout_p;
     wk_ints mask;
-    bool is_boolean;
+    bool is_causal, is_boolean;
 } attention_case;
 
 /* Sizes on both sides of a vector, a tile, and a block of keys and of queries. */
 static const attention_case cases[] = {
-    {2, 3, 3, 33, 65, 7, 18, false, 0, {0, {0}}, false},
-    {1, 1, 1, 300, 300, 16, 8, true, 0, {0, {0}}, false},
-    {1, 2, 1, 70, 200, 8, 8, true, 0.25, {0, {0}}, false},
-    {1, 4, 2, 130, 67, 5, 3, true, 0, {3, {4, 130, 67}}, false},
-    {2, 2, 2, 1, 131, 32, 32, false, 0.5, {4, {2, 1, 1, 131}}, true},
-    {2, 2, 2, 97, 70, 4, 4, false, 0.25, {4, {2, 1, 1, 70}}, false},
-    {3, 1, 1, 40, 90, 3, 70, true, 0, {2, {40, 90}}, true},
-    {2, 2, 1, 9, 66, 330, 2, false, 0, {2, {9, 66}}, false},
+    {2, 3, 3, 33, 65, 7, 18, 0, {0, {0}}, false, false},
+    {1, 1, 1, 300, 300, 16, 8, 0, {0, {0}}, true, false},
+    {1, 2, 1, 70, 200, 8, 8, 0.25, {0, {0}}, true, false},
+    {1, 4, 2, 130, 67, 5, 3, 0, {3, {4, 130, 67}}, true, false},
+    {2, 2, 2, 1, 131, 32, 32, 0.5, {4, {2, 1, 1, 131}}, false, true},
+    {2, 2, 2, 97, 70, 4, 4, 0.25, {4, {2, 1, 1, 70}}, false, false},
+    {3, 1, 1, 40, 90, 3, 70, 0, {2, {40, 90}}, true, true},
+    {2, 2, 1, 9, 66, 330, 2, 0, {2, {9, 66}}, false, false},
 };
 
 typedef struct {
@@ -130,7 +129,7 @@ TEST_EACH(attention_gives_the_same_bits_on_any_number_of_threads, COUNT_OF(cases
 }
 
 TEST_EACH(attention_with_a_fully_masked_row_gives_zeros_and_finite_gradients, 4) {
-    attention_case c = {1, 1, 1, 3, 70, 4, 2, false, 0, {2, {3, 70}}, _i % 2};
+    attention_case c = {1, 1, 1, 3, 70, 4, 2, 0, {2, {3, 70}}, false, _i % 2};
     operands given = operands_for(&c);
     wk_fill_(wk_slice(given.in[MASK], 0, 1, 3, 1), c.is_boolean ? 0 : -INFINITY);
     /* The next row sees nothing until the second block of keys. */
@@ -147,7 +146,7 @@ TEST_EACH(attention_with_a_fully_masked_row_gives_zeros_and_finite_gradients, 4)
 TEST(attention_keeps_the_gradient_of_a_row_that_a_huge_mask_makes_uniform) {
     wk_tensor *value = wk_requires_grad_(TENSOR(WK_F32, WK_INTS(4, 1), 1, 2, 3, 6), true);
     wk_attention_options options = WK_ATTENTION_DEFAULTS;
-    options.attn_mask = F32(-1e30);
+    options.attn_mask = wk_scalar(-1e30);
     wk_tensor *out =
         wk_scaled_dot_product_attention(TENSOR(WK_F32, WK_INTS(1, 1), 1), wk_detach(value), value, &options);
     wk_backward(wk_sum(out));
