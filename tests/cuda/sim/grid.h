@@ -24,7 +24,7 @@ cudaError_t sim_launch(const cudaLaunchConfig_t *config, const void *kernel, voi
                        const void *closure, size_t bytes, size_t parameter_bytes);
 
 /* Runs all threads of a grid, a block at a time. */
-void sim_run_grid(dim3 grid, dim3 block, void (*call)(const void *closure), const void *closure);
+void sim_run_grid(dim3 blocks, dim3 block, void (*call)(const void *closure), const void *closure);
 /* Names the running thread, if there is one, on standard error. */
 void sim_print_thread(void);
 
