@@ -40,8 +40,10 @@ function(wick_simulate target)
   target_sources(${target} PRIVATE ${ARGN})
   target_compile_options(${target} PRIVATE -g1)
   target_link_libraries(${target} PRIVATE wick_simulator)
-  target_link_options(${target} PRIVATE LINKER:-Bsymbolic LINKER:--exclude-libs,ALL LINKER:--as-needed
-    $<$<NOT:$<BOOL:${WICK_SANITIZE}>>:LINKER:-z,defs>)
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  if(NOT WICK_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:-z,defs)
+  endif()
   set_target_properties(${target} PROPERTIES CXX_STANDARD 17 C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
 endfunction()
 
