@@ -10,8 +10,10 @@ add_library(wick_cuda MODULE ${sources})
 set_target_properties(wick_cuda PROPERTIES CUDA_STANDARD 17 C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 target_include_directories(wick_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 target_link_libraries(wick_cuda PRIVATE CUDA::cublas Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(wick_cuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed
-  $<$<NOT:$<BOOL:${WICK_SANITIZE}>>:LINKER:-z,defs>)
+target_link_options(wick_cuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed)
+if(NOT WICK_SANITIZE)
+  target_link_options(wick_cuda PRIVATE LINKER:-z,defs)
+endif()
 
 # As on the CPU, a multiply and an add are fused only where the source says so. A kernel that spills registers to memory
 # is a warning, and so with WICK_WERROR an error.

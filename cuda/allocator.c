@@ -5,7 +5,6 @@
  * spares: otherwise each batch would get the block of the batch before, and wait for the step that it should overlap.
  */
 #include <stdlib.h>
-#include <string.h>
 
 #include "cuda/device.h"
 
@@ -20,19 +19,6 @@ struct wki_cuda_block {
     cudaEvent_t released; /* for the copy lane's */
     wki_cuda_block *next;
 };
-
-static bool caches;
-
-static void read_environment(void) {
-    const char *value = getenv("WICK_CUDA_NO_CACHING");
-    caches = !value || !value[0] || strcmp(value, "0") == 0;
-}
-
-static bool is_caching(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_environment);
-    return caches;
-}
 
 /* cudaFree need not wait for the kernels that still use the block. A failure here can only repeat an earlier one. */
 static void destroy(wki_cuda_call *call, wki_cuda_block *block) {
@@ -146,10 +132,10 @@ static wki_cuda_block *take(wki_cuda_call *call, wki_cuda_lane_kind lane, size_t
         return NULL;
     }
     wki_cuda_block model = {.bytes = bytes ? bytes : 1, .size_class = UNCACHED, .lane = lane};
-    if (is_caching()) {
+    wki_cuda_pool *pool = &call->device->pool;
+    if (pool->caches) {
         model.size_class = wki_size_class_of(&model.bytes);
     }
-    wki_cuda_pool *pool = &call->device->pool;
     wki_cuda_block *block = NULL;
     if (pool->limit && pool->live + model.bytes > pool->limit) {
         wki_cuda_fail(call, WK_ERROR_MEMORY,

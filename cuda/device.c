@@ -34,6 +34,7 @@ const char *wki_cuda_start(const wki_plugin_host *host, int *count) {
     }
     for (int i = 0; i < device_count; i++) {
         devices[i].index = i;
+        devices[i].pool.caches = !host->environment_flag("WICK_CUDA_NO_CACHING");
         devices[i].lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     }
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);

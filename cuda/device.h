@@ -27,6 +27,7 @@ typedef enum { WKI_COMPUTE_LANE, WKI_COPY_LANE, WKI_LANES } wki_cuda_lane_kind;
 enum { WKI_BUCKETS = 4096 };
 
 typedef struct {
+    bool caches;
     size_t live, peak, cached, limit, system_allocations;
     /* A block belongs to the lane that writes it first. */
     struct {
@@ -78,5 +79,6 @@ void *wki_cuda_prefetch(int index, const void *host_data, size_t bytes);
 
 /* faults.c */
 wk_status wki_cuda_raise_fault(void);
+uint64_t wki_cuda_faults_raised(void);
 
 #endif

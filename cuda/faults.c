@@ -14,6 +14,7 @@ static _Thread_local struct {
     slot *slots[WKI_MAX_GPUS];
     uint64_t unchecked; /* a bit for each device whose record a kernel may have written since it was read */
     unsigned long long serial;
+    uint64_t raised;
 } mine;
 _Static_assert(WKI_MAX_GPUS <= 64, "each device needs a bit");
 
@@ -106,10 +107,15 @@ wk_status wki_cuda_raise_fault(void) {
         if (!wki_cuda_receive(&call, &record, on_device, sizeof record)) {
             mine.unchecked &= mine.unchecked - 1;
             if (record.serial && !clear(&call, on_device)) {
+                mine.raised++;
                 report(&call, &record);
             }
         }
         status = wki_cuda_end(&call);
     }
     return status;
+}
+
+uint64_t wki_cuda_faults_raised(void) {
+    return mine.raised;
 }

@@ -87,12 +87,7 @@ int wki_cuda_merge_dims(const wki_array *shape, unsigned dims, bool in_memory_or
                         int array_count, int64_t sizes[WK_MAX_RANK], int64_t (*strides)[WK_MAX_RANK]);
 
 static inline int64_t numel(const wki_array *array) {
-    /* Unsigned, because the other sizes of an empty array may be too large to multiply. */
-    uint64_t count = 1;
-    for (int d = 0; d < array->rank; d++) {
-        count *= (uint64_t)array->sizes[d];
-    }
-    return (int64_t)count;
+    return wki_array_numel(array);
 }
 
 size_t element_size(wk_dtype dtype);
@@ -102,8 +97,9 @@ size_t element_size(wk_dtype dtype);
     X(map) \
     X(arange) \
     X(random) \
-    X(reduce) X(norms) X(cumsum) X(topk) X(softmax) X(softmax_backward) X(search_sorted) X(check_index) X(gather) \
-        X(scatter_add) X(accumulate) X(digest) X(matmul)
+    X(reduce) \
+    X(norms) X(cumsum) X(topk) X(softmax) X(softmax_backward) X(search_sorted) X(check_index) X(gather) X(scatter_add) \
+        X(accumulate) X(digest) X(matmul)
 #define WKI_CUDA_OPTIONAL __attribute__((weak, visibility("hidden")))
 #define WKI_CUDA_DECLARE_KERNEL(name) WKI_CUDA_OPTIONAL __typeof__(*((wki_backend *)0)->name) wki_cuda_##name;
 #define WKI_CUDA_DECLARE_FAMILY(name) WKI_CUDA_OPTIONAL extern const struct wki_##name##_kernels wki_cuda_##name;

@@ -5,6 +5,7 @@
 #include <wick/device.h>
 
 #include "core/autograd/history.h"
+#include "core/backend/plugin.h"
 
 typedef struct {
     pthread_mutex_t
@@ -12,6 +13,10 @@ typedef struct {
     wk_tensor *grad;
     wki_geometry layout; /* the tensor's order of dimensions, so that an optimizer walks both alike */
     atomic_bool is_closed, is_incomplete, is_outdated;
+    /* Of a gradient that backward began on a GPU: on which thread, and after how many of that thread's faults. */
+    bool is_watched;
+    pthread_t thread;
+    uint64_t faults;
 } accumulator_state;
 
 static void destroy(void *attributes) {
@@ -56,11 +61,24 @@ bool wki_is_accumulator(const wki_node *node) {
     return node->op == &accumulate_op;
 }
 
+/* A fault comes to light only after the backward pass that it spoiled has ended. */
+static bool is_incomplete(const accumulator_state *state) {
+    return state->is_incomplete || (state->is_watched && pthread_equal(state->thread, pthread_self()) &&
+                                    state->faults != wki_plugin_in_use()->faults_raised());
+}
+
+static void watch_for_faults(accumulator_state *state) {
+    state->is_watched = true;
+    state->thread = pthread_self();
+    state->faults = wki_plugin_in_use()->faults_raised();
+}
+
 static void replace_grad(accumulator_state *state, wk_tensor *grad) {
     pthread_mutex_lock(&state->lock);
     wk_tensor *old = state->grad;
     state->grad = wki_ref(grad);
     state->is_incomplete = false;
+    state->is_watched = false;
     pthread_mutex_unlock(&state->lock);
     wki_unref(old);
 }
@@ -106,6 +124,9 @@ wk_status wki_accumulate(wki_node *accumulator, wk_tensor *grad) {
     }
     if (sum) {
         state->grad = wki_ref(sum);
+    }
+    if (sum && type->device.type != WK_DEVICE_CPU && !state->is_watched) {
+        watch_for_faults(state);
     }
     pthread_mutex_unlock(&state->lock);
     if (sum) {
@@ -156,7 +177,7 @@ void wki_replace_accumulator(wk_tensor *t, wki_node *fitting) {
         return;
     }
     wki_node *old = t->accumulator;
-    state_of(fitting)->is_incomplete = state_of(fitting)->grad && state_of(old)->is_incomplete;
+    state_of(fitting)->is_incomplete = state_of(fitting)->grad && is_incomplete(state_of(old));
     fitting->hooks = old->hooks;
     old->hooks = NULL;
     state_of(fitting)->is_closed = state_of(old)->is_closed;
@@ -199,7 +220,7 @@ wk_tensor *wki_grad_of(const wk_tensor *t) {
 }
 
 bool wki_grad_is_incomplete(const wk_tensor *t) {
-    return t->accumulator && state_of(t->accumulator)->is_incomplete;
+    return t->accumulator && is_incomplete(state_of(t->accumulator));
 }
 
 wk_tensor *wk_grad(wk_tensor *t) {

@@ -28,6 +28,15 @@ static inline bool wki_array_present(const wki_array *array) {
     return array->sizes != NULL;
 }
 
+static inline int64_t wki_array_numel(const wki_array *array) {
+    /* Unsigned, because the other sizes of an empty array may be too large to multiply. */
+    uint64_t count = 1;
+    for (int d = 0; d < array->rank; d++) {
+        count *= (uint64_t)array->sizes[d];
+    }
+    return (int64_t)count;
+}
+
 enum { WKI_MAP_MAX_INPUTS = 3 };
 
 /* out = formula(in...), element by element. The inputs broadcast to out's shape and are converted to `compute`

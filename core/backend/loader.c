@@ -1,6 +1,5 @@
 /* Finding, loading and starting the CUDA plug-in, when a program first asks for a GPU. */
 #include <dlfcn.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -10,6 +9,7 @@
 #include <wick/device.h>
 
 #include "core/backend/version.h"
+#include "core/runtime/settings.h"
 #include "core/runtime/site.h"
 
 enum { MESSAGE_SIZE = 1024 };
@@ -24,7 +24,8 @@ static wk_status fail_for_plugin(wk_status status, const char *format, va_list a
     return wki_fail(status, "%s", message);
 }
 
-static const wki_plugin_host host = {fail_for_plugin, wki_current_site, wk_dtype_size, wk_allows_tf32};
+static const wki_plugin_host host = {fail_for_plugin, wki_current_site, wk_dtype_size, wk_allows_tf32,
+                                     wki_environment_flag};
 
 /* The folder of the file that holds this code. The kernel's name for that file is absolute, where dladdr's may depend
  * on the working directory. */

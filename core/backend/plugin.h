@@ -17,6 +17,7 @@ typedef struct {
     const wki_site *(*current_site)(void);
     size_t (*dtype_size)(wk_dtype dtype);
     bool (*allows_tf32)(void);
+    bool (*environment_flag)(const char *variable);
 } wki_plugin_host;
 
 /* Work is queued, and runs in order on each device. A fault is an error that a kernel found after its call had
@@ -36,6 +37,8 @@ typedef struct {
     wk_status (*wait)(int index);
     /* Raises and clears this thread's fault, if it has one. It waits for each device that could hold one. */
     wk_status (*check)(void);
+    /* How many faults this thread has had raised. */
+    uint64_t (*faults_raised)(void);
 
     /* Leaves a fault unless a tensor that activation checkpointing has computed again has the digest that it had. */
     wk_status (*check_digest)(const uint64_t *expected, const wki_array *in);

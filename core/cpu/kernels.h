@@ -36,15 +36,6 @@ static inline int64_t wki_round_up(int64_t a, int64_t multiple) {
     return wki_divide_up(a, multiple) * multiple;
 }
 
-static inline int64_t wki_array_numel(const wki_array *array) {
-    /* Unsigned, because the other sizes of an empty array may be too large to multiply. */
-    uint64_t count = 1;
-    for (int d = 0; d < array->rank; d++) {
-        count *= (uint64_t)array->sizes[d];
-    }
-    return (int64_t)count;
-}
-
 wk_status wki_cpu_map(wki_formula formula, double parameter, const wki_map_job *jobs, size_t count);
 wk_status wki_cpu_arange(const wki_array *out, double start, double step);
 wk_status wki_cpu_random(const wki_array *out, const wki_random_args *args);

@@ -7,12 +7,12 @@
 
 #include "core/backend/plugin.h"
 
-static char gpu_names[WKI_MAX_GPUS][sizeof "cuda:00"];
+static char gpu_names[WKI_MAX_GPUS][sizeof "cuda:4294967295"];
 static atomic_bool tf32;
 
 static void write_gpu_names(void) {
-    for (int i = 0; i < WKI_MAX_GPUS; i++) {
-        snprintf(gpu_names[i], sizeof gpu_names[i], "cuda:%d", i);
+    for (unsigned i = 0; i < WKI_MAX_GPUS; i++) {
+        snprintf(gpu_names[i], sizeof gpu_names[i], "cuda:%u", i);
     }
 }
 

@@ -33,7 +33,8 @@ wk_status wki_convert_leaves(wk_tensors leaves, const wk_device *device, const w
 /* t's gradient, borrowed, or NULL. */
 wk_tensor *wki_grad_of(const wk_tensor *t);
 
-/* Whether a backward pass that was to reach t failed midway since wk_set_grad was last called on it. */
+/* Whether a backward pass that was to reach t failed midway since wk_set_grad was last called on it, or this
+ * thread has heard of a fault on a GPU since it began t's gradient there. */
 bool wki_grad_is_incomplete(const wk_tensor *t);
 
 #endif

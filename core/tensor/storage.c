@@ -1,6 +1,7 @@
 /* Making and freeing storage and version counters. */
 #include "core/tensor/storage.h"
 
+#include "core/backend/plugin.h"
 #include "core/runtime/allocator.h"
 #include "core/runtime/profile.h"
 #include "core/runtime/site.h"
@@ -49,6 +50,9 @@ void wki_storage_unref(wki_storage *storage) {
     if (!storage->is_external) {
         storage->backend->release(storage->device.index, storage->data);
     } else if (storage->release) {
+        if (storage->device.type != WK_DEVICE_CPU) {
+            wki_plugin_in_use()->wait(storage->device.index); /* queued kernels may still use the buffer */
+        }
         wki_site site = wki_suspend();
         storage->release(storage->data, storage->user);
         wki_resume(site);

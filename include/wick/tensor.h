@@ -30,7 +30,8 @@ WK_API wk_tensor *wk_from_array(const void *data, wk_ints shape, wk_dtype dtype,
 
 /* Wraps the caller's buffer with no copy. Strides count elements; WK_NO_DIMS means row-major. `release`, unless NULL,
  * is called with `data` and `user` once nothing uses the buffer, and never if this call fails. Wick cannot see the
- * caller's own writes: follow them with wk_increment_version. */
+ * caller's own writes: follow them with wk_increment_version. On a GPU, Wick waits for its queued work before it calls
+ * `release`; with none, call wk_device_synchronize before freeing the buffer. */
 WK_API wk_tensor *wk_from_blob(void *data, wk_ints shape, wk_ints strides, wk_dtype dtype, wk_device device,
                                wk_release_fn release, void *user);
 

@@ -1,10 +1,11 @@
 /* The caching allocator on a GPU, and uploads through pinned memory. */
+#include <cuda_runtime_api.h>
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "tests/cuda/support/helpers.h"
 
-enum { MIB = 1 << 20 };
+#define MIB ((int64_t)1 << 20)
 
 static size_t stat_of(wk_memory_counter counter) {
     return wk_memory_stat(GPU, counter);
@@ -110,6 +111,21 @@ TEST(host_memory_passed_off_as_a_gpus_is_an_error) {
     float values[2] = {0};
     wk_fill_(wk_from_blob(values, WK_INTS(2), WK_NO_DIMS, WK_F32, GPU, NULL, NULL), 1);
     assert_error(WK_ERROR_DEVICE, "fill_()", "no GPU's memory");
+}
+
+static void free_on_the_gpu(void *data, void *count) {
+    *(int *)count += cudaFree(data) == cudaSuccess;
+}
+
+TEST(a_programs_own_buffer_is_released_only_after_its_last_kernel) {
+    void *data = NULL;
+    int released = 0;
+    ck_assert_int_eq(cudaMalloc(&data, 2 * sizeof(float)), cudaSuccess);
+    wk_scope scope = wk_scope_begin();
+    wk_tensor *wrapped = wk_from_blob(data, WK_INTS(2), WK_NO_DIMS, WK_F32, GPU, free_on_the_gpu, &released);
+    wk_tensor *negated = wk_scope_end(scope, wk_neg(wk_fill_(wrapped, 3)));
+    ck_assert_int_eq(released, 1);
+    assert_values(negated, -3, -3);
 }
 
 typedef struct {
