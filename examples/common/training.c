@@ -164,6 +164,9 @@ static wk_status add_state(wk_state *state, void *user) {
     const training_run *run = user;
     wk_state_require_double(state, "flags/", "dropout", run->flags->dropout,
                             "resume with the --dropout that the run began with");
+    if (run->flags->dropout == 0) {
+        wk_state_set_optional(state, "flags/", "dropout");
+    }
     return run->add_state(state, run->user);
 }
 

@@ -269,6 +269,30 @@ static int64_t best_step(const double *script, bool resume, int64_t stop_after) 
     return stored_step("run.best.h5");
 }
 
+TEST(a_checkpoint_with_a_best_loss_and_no_monitor_resumes) {
+    ck_assert_int_eq(best_step((const double[]){3, 2, 0}, false, 9), 8);
+    wk_state *stored = wk_checkpoint_read("run.h5", NULL);
+    wk_state *plain = wk_state_new();
+    for (size_t i = 0; i < wk_state_size(stored); i++) {
+        const char *name = wk_state_name(stored, i);
+        if (strncmp(name, "loop/", 5) == 0 && !strstr("step loss lr grad_norm epoch_loss_sum", name + 5)) {
+            continue;
+        }
+        if (wk_state_kind_of(stored, i) == WK_STATE_TEXT) {
+            wk_state_add_text(plain, NULL, name, wk_state_get_text(stored, name));
+        } else {
+            wk_state_add_tensor(plain, NULL, name, wk_state_get_tensor(stored, name));
+        }
+    }
+    wk_state_add_double(plain, "loop/", "best_loss", &(double){2});
+    wk_state_add_double(plain, "loop/", "best_accuracy", &(double){NAN});
+    wk_checkpoint_save(plain, "run.h5", NULL);
+    wk_state_free(plain);
+    wk_state_free(stored);
+    ck_assert_int_eq(best_step((const double[]){2.5}, true, 0), 8);
+    ck_assert_int_eq(stored_step("run.h5"), TOTAL_STEPS);
+}
+
 TEST(the_best_checkpoint_is_the_best_of_this_run_across_resumes) {
     ck_assert_int_eq(best_step((const double[]){3, 2, 0}, false, 9), 8);
     ck_assert_int_eq(best_step((const double[]){2.5}, true, 0), 8);
