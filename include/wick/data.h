@@ -111,6 +111,14 @@ WK_API int64_t wk_loader_samples(const wk_loader *loader);  /* samples in each e
 WK_API int64_t wk_loader_epoch(const wk_loader *loader);    /* counted from 0 */
 WK_API int64_t wk_loader_position(const wk_loader *loader); /* batches given so far in this epoch: 0 to len */
 
+/* For a rank in a loop of your own (wk_fit does it by itself): from here on the loader gives, and reads, only that
+ * rank's part of each batch. The parts lie in the order of the ranks, and may be empty. They differ by one row at most,
+ * except that a short last batch goes to only as many ranks as can have `min_last_batch` rows. The state does not
+ * depend on it. */
+WK_API wk_status wk_loader_shard(wk_loader *loader, int rank, int world_size);
+/* The samples in all parts of the batch that was given last, or 0 at the start of an epoch. */
+WK_API int64_t wk_loader_batch_samples(const wk_loader *loader);
+
 /* Goes to any place at no cost. wk_loader_seek(loader, 0, 0) starts an evaluation afresh. */
 WK_API wk_status wk_loader_seek(wk_loader *loader, int64_t epoch, int64_t position);
 

@@ -1,4 +1,6 @@
 /* The loader: which samples make up each batch, and where in the data a run is. */
+#include "train/data/loader.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -17,6 +19,7 @@ struct wk_loader {
     wk_dataset *dataset;
     wk_loader_options options;
     int64_t batches, samples; /* in each epoch */
+    wki_loader_view view;
     wki_place place;
     wki_prefetcher *prefetcher; /* started by the first batch that needs it */
     char fingerprint[17];       /* in hexadecimal, once a state has asked for it */
@@ -48,6 +51,7 @@ static wk_loader *create(wk_dataset *dataset, const wk_loader_options *options) 
                               .options = *options,
                               .batches = batches,
                               .samples = full * options->batch_size + rest,
+                              .view = {0, 1, batches},
                               .place.seed = (int64_t)options->seed};
     }
     return loader;
@@ -75,11 +79,26 @@ void wk_loader_free(wk_loader *loader) {
     }
 }
 
-/* A batch is a range of places in the epoch's order. A sample does not depend on its neighbours, so any part of that
- * range can be read alone. */
+static int64_t samples_in_batch(const wk_loader *loader, int64_t position) {
+    if (position >= loader->batches - 1) {
+        return position < loader->batches ? loader->samples - position * loader->options.batch_size : 0;
+    }
+    return loader->options.batch_size;
+}
+
+/* A batch is a range of places in the epoch's order. A sample does not depend on its neighbours, so a rank can read its
+ * part of that range alone. */
 static wk_batch make_batch(const wk_loader *loader, wki_place place) {
-    int64_t start = place.position * loader->options.batch_size;
-    int64_t count = place.position == loader->batches - 1 ? loader->samples - start : loader->options.batch_size;
+    int64_t all = samples_in_batch(loader, place.position);
+    int64_t parts = loader->view.world_size;
+    if (all < loader->options.batch_size && all / loader->options.min_last_batch < parts) {
+        parts = all < loader->options.min_last_batch ? 1 : all / loader->options.min_last_batch;
+    }
+    int64_t rank = loader->view.rank;
+    int64_t count = rank < parts ? all / parts + (rank < all % parts) : 0;
+    int64_t start = count == 0 ? 0
+                               : place.position * loader->options.batch_size + rank * (all / parts) +
+                                     (rank < all % parts ? rank : all % parts);
     int64_t *indices = wki_alloc_array((size_t)count, sizeof *indices);
     wki_shuffle order = wki_shuffle_new(loader->dataset->length, (uint64_t)place.seed, (uint64_t)place.epoch);
     for (int64_t i = 0; indices && i < count; i++) {
@@ -96,7 +115,7 @@ static wk_batch take_prefetched(wk_loader *loader) {
     if (!loader->prefetcher || !wki_prefetcher_is_at(loader->prefetcher, loader->place)) {
         stop_prefetching(loader);
         loader->prefetcher =
-            wki_prefetcher_start(loader, make_batch, loader->place, loader->batches, loader->options.prefetch);
+            wki_prefetcher_start(loader, make_batch, loader->place, loader->view.batches, loader->options.prefetch);
     }
     wk_batch batch = loader->prefetcher ? wki_prefetcher_take(loader->prefetcher) : (wk_batch){NULL, NULL};
     if (wk_error()) {
@@ -110,7 +129,7 @@ bool wk_loader_next(wk_loader *loader, wk_batch *batch) {
     bool entered = wki_enter("loader_next", WKI_CALLER);
     wk_batch next = {NULL, NULL};
     if (wki_data_ready(loader, "the loader") && wki_data_ready(batch, "the place for the batch")) {
-        if (loader->place.position == loader->batches) {
+        if (loader->place.position == loader->view.batches) {
             loader->place.position = 0;
             loader->place.epoch++;
         } else {
@@ -132,7 +151,7 @@ static int64_t refuse_null(const char *call) {
 }
 
 int64_t wk_loader_len(const wk_loader *loader) {
-    return loader ? loader->batches : refuse_null("loader_len");
+    return loader ? loader->view.batches : refuse_null("loader_len");
 }
 
 int64_t wk_loader_samples(const wk_loader *loader) {
@@ -150,10 +169,10 @@ int64_t wk_loader_position(const wk_loader *loader) {
 wk_status wk_loader_seek(wk_loader *loader, int64_t epoch, int64_t position) {
     bool entered = wki_enter("loader_seek", WKI_CALLER);
     if (wki_data_ready(loader, "the loader")) {
-        if (epoch < 0 || epoch > MAX_EPOCH || position < 0 || position > loader->batches) {
+        if (epoch < 0 || epoch > MAX_EPOCH || position < 0 || position > loader->view.batches) {
             wki_fail(WK_ERROR_INDEX,
                      "there is no position %" PRId64 " in epoch %" PRId64 ": an epoch has %" PRId64 " batches",
-                     position, epoch, loader->batches);
+                     position, epoch, loader->view.batches);
         } else {
             loader->place.epoch = epoch;
             loader->place.position = position;
@@ -161,6 +180,41 @@ wk_status wk_loader_seek(wk_loader *loader, int64_t epoch, int64_t position) {
     }
     wki_leave(entered);
     return wk_error();
+}
+
+wki_loader_view wki_loader_view_of(const wk_loader *loader) {
+    return loader->view;
+}
+
+void wki_loader_set_view(wk_loader *loader, wki_loader_view view) {
+    stop_prefetching(loader);
+    loader->view = view;
+    loader->place.position = loader->place.position < view.batches ? loader->place.position : view.batches;
+}
+
+wk_status wk_loader_shard(wk_loader *loader, int rank, int world_size) {
+    if (!loader) {
+        refuse_null("loader_shard");
+    } else if (rank < 0 || rank >= world_size) {
+        wk_error_set(WK_ERROR_ARGUMENT, "loader_shard(): there is no rank %d among %d", rank, world_size);
+    } else if (!wk_error()) {
+        wki_loader_set_view(loader, (wki_loader_view){rank, world_size, loader->view.batches});
+    }
+    return wk_error();
+}
+
+int64_t wk_loader_batch_samples(const wk_loader *loader) {
+    if (!loader) {
+        return refuse_null("loader_batch_samples");
+    }
+    return loader->place.position > 0 ? samples_in_batch(loader, loader->place.position - 1) : 0;
+}
+
+void wki_loader_place_state(wk_loader *loader, wk_state *state, const char *prefix) {
+    wk_state_add_int(state, prefix, "epoch", &loader->place.epoch);
+    wk_state_set_range(state, prefix, "epoch", 0, (double)MAX_EPOCH);
+    wk_state_add_int(state, prefix, "position", &loader->place.position);
+    wk_state_set_range(state, prefix, "position", 0, (double)loader->view.batches);
 }
 
 static void add_state(wk_loader *loader, wk_state *state, const char *prefix) {
@@ -173,10 +227,7 @@ static void add_state(wk_loader *loader, wk_state *state, const char *prefix) {
             snprintf(loader->fingerprint, sizeof loader->fingerprint, "%016" PRIx64, fingerprint);
         }
     }
-    wk_state_add_int(state, prefix, "epoch", &loader->place.epoch);
-    wk_state_set_range(state, prefix, "epoch", 0, (double)MAX_EPOCH);
-    wk_state_add_int(state, prefix, "position", &loader->place.position);
-    wk_state_set_range(state, prefix, "position", 0, (double)loader->batches);
+    wki_loader_place_state(loader, state, prefix);
     wk_state_add_int(state, prefix, "seed", &loader->place.seed);
     wk_state_require_int(state, prefix, "batch_size", loader->options.batch_size,
                          "resume with the batch size that the run began with");

@@ -276,3 +276,40 @@ TEST(a_prefetching_thread_reports_that_memory_ran_out) {
     wk_memory_set_limit(WK_CPU, 0);
     assert_shape(first_epoch(loader), 4, 1 << 20);
 }
+
+/* 15 samples are batches of 5; 13 end with one of 3, which two ranks cannot share; and 11 end with one of 6. */
+TEST_EACH(the_ranks_parts_make_up_each_batch, 4) {
+    enum { MOST_RANKS = 7 };
+    const struct {
+        int64_t length;
+        int ranks;
+        int64_t last_parts[MOST_RANKS];
+    } cases[] = {{15, 3, {2, 2, 1}}, {13, 2, {3, 0}}, {11, 4, {2, 2, 1, 1}}, {15, 7, {1, 1, 1, 1, 1, 0, 0}}};
+    wk_tensor *images = wk_randn(WK_INTS(cases[_i].length, 12), WK_F32, WK_CPU, NULL);
+    wk_dataset *data = wk_dataset_reshape(wk_tensor_dataset(images, NULL), WK_INTS(3, -1));
+    data = wk_dataset_random_horizontal_flip(wk_dataset_random_crop(data, 3, 4, 1), 0.5);
+    wk_loader *whole = loader_of(data, 5, 1, 0);
+    wk_loader *loaders[MOST_RANKS] = {NULL};
+    for (int rank = 0; rank < cases[_i].ranks; rank++) {
+        loaders[rank] = loader_of(data, 5, 1, rank % 2);
+        wk_loader_shard(loaders[rank], rank, cases[_i].ranks);
+    }
+    for (wk_batch expected; wk_loader_next(whole, &expected);) {
+        wk_tensor *parts[MOST_RANKS];
+        for (int rank = 0; rank < cases[_i].ranks; rank++) {
+            wk_batch part;
+            ck_assert(wk_loader_next(loaders[rank], &part));
+            parts[rank] = part.inputs;
+            ck_assert_int_eq(wk_loader_batch_samples(loaders[rank]), wk_size(expected.inputs, 0));
+            ck_assert(wk_loader_position(whole) < wk_loader_len(whole) ||
+                      wk_size(part.inputs, 0) == cases[_i].last_parts[rank]);
+        }
+        assert_equal(wk_cat((wk_tensors){parts, (size_t)cases[_i].ranks}, 0), expected.inputs);
+    }
+    wk_loader_shard(whole, 2, 2);
+    assert_error(WK_ERROR_ARGUMENT, "no rank 2 among 2");
+    wk_loader_free(whole);
+    for (int rank = 0; rank < MOST_RANKS; rank++) {
+        wk_loader_free(loaders[rank]);
+    }
+}
