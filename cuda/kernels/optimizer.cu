@@ -83,7 +83,23 @@ __global__ void __launch_bounds__(BLOCK)
     }
 }
 
-/* N neighbouring elements of each array. All threads take the same case, so one kernel serves every update. */
+/* All threads take the same case, so one kernel serves every update. */
+template <int N, typename E, typename TermsOfE>
+DEVICE void apply(wki_update update, E (&elements)[N], const TermsOfE &terms) {
+#define CASE(constant, name, states, writes_state) \
+    case WKI_UPDATE_##constant: \
+        _Pragma("unroll") for (int i = 0; i < N; i++) { \
+            wki_update_##name(&elements[i], &terms); \
+        } \
+        return;
+    switch (update) {
+        WKI_EACH_UPDATE(CASE)
+    default:
+        return;
+    }
+}
+
+/* N neighbouring elements of each array. */
 template <int N, typename T>
 DEVICE void update_at(const StepJob &job, const Offsets<ARRAYS> &offsets, wki_update update, Access access,
                       const Terms<T> &terms) {
@@ -95,31 +111,24 @@ DEVICE void update_at(const StepJob &job, const Offsets<ARRAYS> &offsets, wki_up
             packs[a] = load_pack<N>(static_cast<const T *>(job.data[a]) + offsets[a]);
         }
     }
-    auto apply = [&](auto formula) {
+    Element<T> elements[N];
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-            T clipped = convert<T>(convert<Value>(packs[WKI_GRAD].v[i]) * terms.grad_scale);
-            Element<T> e = {convert<Value>(packs[WKI_PARAMETER].v[i]), convert<Value>(clipped), {}};
+    for (int i = 0; i < N; i++) {
+        T clipped = convert<T>(convert<Value>(packs[WKI_GRAD].v[i]) * terms.grad_scale);
+        elements[i] = {convert<Value>(packs[WKI_PARAMETER].v[i]), convert<Value>(clipped), {}};
 #pragma unroll
-            for (int k = 0; k < STATES; k++) {
-                e.state[k] = convert<Value>(packs[WKI_STATE + k].v[i]);
-            }
-            formula(&e);
-            packs[WKI_PARAMETER].v[i] = convert<T>(e.parameter);
-#pragma unroll
-            for (int k = 0; k < STATES; k++) {
-                packs[WKI_STATE + k].v[i] = convert<T>(e.state[k]);
-            }
+        for (int k = 0; k < STATES; k++) {
+            elements[i].state[k] = convert<Value>(packs[WKI_STATE + k].v[i]);
         }
-    };
-#define CASE(constant, name, states, writes_state) \
-    case WKI_UPDATE_##constant: \
-        apply([&](Element<T> *e) { wki_update_##name(e, &terms); }); \
-        break;
-    switch (update) {
-        WKI_EACH_UPDATE(CASE)
-    default:
-        break;
+    }
+    apply(update, elements, terms);
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        packs[WKI_PARAMETER].v[i] = convert<T>(elements[i].parameter);
+#pragma unroll
+        for (int k = 0; k < STATES; k++) {
+            packs[WKI_STATE + k].v[i] = convert<T>(elements[i].state[k]);
+        }
     }
 #pragma unroll
     for (int a = 0; a < ARRAYS; a++) {
