@@ -1,6 +1,7 @@
 /* A user's own update rule, as a wki_rule. */
 #include <math.h>
 #include <string.h>
+#include <wick/views.h>
 
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
@@ -75,7 +76,8 @@ static void prepare_entry(const wki_group_step *step, tensor_step *t, size_t j, 
     for (size_t list = 0; list < sizeof entries / sizeof *entries; list++) {
         lists[list * step->count + j] = entries[list];
         if (t->backups && list >= first_written && entries[list]) {
-            t->backups[t->backup_count++] = copy_job(wk_empty_like(entries[list]), entries[list]);
+            /* The alias keeps the memory, even if `update` gives the tensor other data. */
+            t->backups[t->backup_count++] = copy_job(wk_empty_like(entries[list]), wk_detach(entries[list]));
         }
     }
 }

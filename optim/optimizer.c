@@ -191,6 +191,7 @@ void wk_optimizer_free(wk_optimizer *optimizer) {
         destroy_rule(optimizer->parts[p].rule);
     }
     wki_unref(optimizer->skipped);
+    wki_free(optimizer->plan);
     wki_free(optimizer->parts);
     wki_free(optimizer->groups);
     wki_free(optimizer->parameters);
@@ -211,8 +212,8 @@ wk_tensors wk_optimizer_parameters(const wk_optimizer *optimizer) {
 }
 
 void wk_optimizer_zero_grad(wk_optimizer *optimizer) {
-    wki_optimizer_check(optimizer, "optimizer_zero_grad");
-    for (size_t i = 0; optimizer && i < optimizer->count; i++) {
+    wki_optimizer_check_idle(optimizer, "optimizer_zero_grad");
+    for (size_t i = 0; optimizer && !optimizer->is_stepping && i < optimizer->count; i++) {
         wk_set_grad(optimizer->parameters[i], NULL);
     }
 }

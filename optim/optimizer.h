@@ -145,6 +145,8 @@ struct wk_optimizer {
     size_t group_count, group_capacity;
     wk_tensor *skipped; /* made when first needed */
     bool is_stepping;
+    void *plan; /* the lists of a step, which step.c lays out */
+    size_t plan_capacity;
 
     /* One of each for each parameter. */
     wk_tensor **parameters;

@@ -9,7 +9,16 @@
 #include "optim/optimizer.h"
 #include "optim/parameters.h"
 
-/* The step under way, with an entry in each list for each parameter that has a gradient. */
+/* A parameter that has a gradient, as the step finds it. */
+typedef struct {
+    wki_array parameter, grad;
+    const wk_tensor *grad_tensor;
+} finding;
+
+/* The step under way, with an entry in each list for each parameter that has a gradient.
+ *
+ * The lists last from step to step, and what the kernels read of them is written only where it has changed. So it stays
+ * in the caches of the other cores, from which a write would have to fetch it back. */
 typedef struct {
     wk_optimizer *optimizer;
     wk_device device;
@@ -18,8 +27,24 @@ typedef struct {
     wki_array *grads;
     int64_t *lengths; /* the one size of a flat job */
     size_t *indices;
-    const wk_tensor **grad_tensors;
+    finding *findings;
 } plan;
+
+#define UPDATE(place, value) \
+    do { \
+        if ((place) != (value)) { \
+            (place) = (value); \
+        } \
+    } while (0)
+
+/* Makes *to the array that lies as `model` does, at `data`. */
+static void update_array(wki_array *to, const wki_array *model, void *data) {
+    if (to->sizes != model->sizes || to->strides != model->strides || to->rank != model->rank ||
+        to->dtype != model->dtype) {
+        *to = *model;
+    }
+    UPDATE(to->data, data);
+}
 
 wki_placement wki_placement_of(const wki_array *array) {
     const uint64_t prime = 0x100000001B3U; /* FNV's */
@@ -104,32 +129,31 @@ static wk_status make_job(const plan *p, const wki_group *group, unsigned needed
     size_t index = p->indices[entry];
     wki_slot *slot = &self->slots[index];
     wki_array *arrays = p->jobs[entry].arrays;
-    const wki_array *parameter = &arrays[WKI_PARAMETER];
-    wki_array *grad = &p->grads[entry];
+    const wki_array *parameter = &p->findings[entry].parameter;
+    const wki_array *grad = &p->findings[entry].grad;
     wki_placement placement = wki_placement_of(parameter);
     bool moved = placement.data != slot->checked.data || placement.geometry != slot->checked.geometry;
     if (moved && check_placements(self)) {
         return wk_error();
     }
     if (grad->dtype != parameter->dtype || !wki_arrays_have_one_shape(grad, parameter)) {
-        return refuse_misfit(self, index, "gradient", p->grad_tensors[entry]);
+        return refuse_misfit(self, index, "gradient", p->findings[entry].grad_tensor);
     }
     if ((!slot->is_private || slot->noted_state != needed) && check_state(self, group, index, needed)) {
         return wk_error();
     }
-    p->jobs[entry].step = slot->step_data;
+    UPDATE(p->jobs[entry].step, slot->step_data);
     bool is_flat = slot->is_flat && !group->rule->is_for_matrices && lie_alike(grad, parameter);
-    if (is_flat) {
-        p->lengths[entry] = flat_length(parameter);
-        *grad = (wki_array){grad->data, &p->lengths[entry], &unit_stride, 1, grad->dtype, false};
-        arrays[WKI_PARAMETER] = *grad;
-        arrays[WKI_PARAMETER].data = (void *)placement.data;
-    }
-    arrays[WKI_GRAD] = *grad;
+    int64_t length = flat_length(parameter);
+    UPDATE(p->lengths[entry], length);
+    const wki_array flat = {NULL, &p->lengths[entry], &unit_stride, 1, parameter->dtype, false};
+    update_array(&arrays[WKI_PARAMETER], is_flat ? &flat : parameter, parameter->data);
+    update_array(&arrays[WKI_GRAD], is_flat ? &flat : grad, grad->data);
+    update_array(&p->grads[entry], is_flat ? &flat : grad, grad->data);
     for (int k = 0, used = 0; needed >> k; k++) {
         if (needed >> k & 1) {
-            arrays[WKI_STATE + used] = is_flat ? *grad : wki_array_of(slot->state[k]);
-            arrays[WKI_STATE + used].data = slot->state_data[used];
+            wki_array state = is_flat ? flat : wki_array_of(slot->state[k]);
+            update_array(&arrays[WKI_STATE + used], &state, slot->state_data[used]);
             used++;
         }
     }
@@ -141,8 +165,8 @@ static wk_status find_grads(plan *p) {
     const wk_optimizer *self = p->optimizer;
     for (size_t i = 0; i < self->count; i++) {
         p->indices[p->count] = i;
-        p->grad_tensors[p->count] = wki_grad_of(self->parameters[i]);
-        p->count += p->grad_tensors[p->count] != NULL;
+        p->findings[p->count].grad_tensor = wki_grad_of(self->parameters[i]);
+        p->count += p->findings[p->count].grad_tensor != NULL;
         if (wki_grad_is_incomplete(self->parameters[i])) {
             return wki_fail(WK_ERROR_AUTOGRAD,
                             "the gradient of parameter %zu is incomplete, because a backward pass failed midway. "
@@ -151,9 +175,10 @@ static wk_status find_grads(plan *p) {
         }
     }
     for (size_t entry = 0; entry < p->count; entry++) {
-        p->jobs[entry].arrays[WKI_PARAMETER] = wki_array_of(self->parameters[p->indices[entry]]);
-        p->grads[entry] = wki_array_of(p->grad_tensors[entry]);
-        if (!wk_device_equal(wk_device_of(p->grad_tensors[entry]), p->device)) {
+        finding *found = &p->findings[entry];
+        found->parameter = wki_array_of(self->parameters[p->indices[entry]]);
+        found->grad = wki_array_of(found->grad_tensor);
+        if (!wk_device_equal(wk_device_of(found->grad_tensor), p->device)) {
             return wki_fail(WK_ERROR_DEVICE, "parameter 0 and the gradient of parameter %zu are on different devices",
                             p->indices[entry]);
         }
@@ -161,20 +186,30 @@ static wk_status find_grads(plan *p) {
     return WK_OK;
 }
 
-/* The scope owns the lists. */
-static wk_status make_plan(plan *p) {
+static wk_status lay_out_lists(plan *p) {
     wk_optimizer *self = p->optimizer;
-    size_t entry_size = sizeof *p->jobs + sizeof *p->grads + sizeof *p->lengths + sizeof *p->indices + sizeof(void *);
-    const wki_backend *backend = wki_backend_for(p->device);
-    p->jobs = backend ? wki_scope_own(wki_alloc_array(self->count, entry_size), wki_free) : NULL;
-    if (!p->jobs) {
-        return wk_error();
+    if (self->plan_capacity < self->count) {
+        wki_free(self->plan);
+        self->plan = wki_alloc_zeroed(self->count, sizeof *p->jobs + sizeof *p->grads + sizeof *p->lengths +
+                                                       sizeof *p->indices + sizeof *p->findings);
+        self->plan_capacity = self->plan ? self->count : 0;
     }
+    if (!self->plan) {
+        return WK_ERROR_MEMORY;
+    }
+    p->jobs = self->plan;
     p->grads = (wki_array *)(p->jobs + self->count);
     p->lengths = (int64_t *)(p->grads + self->count);
     p->indices = (size_t *)(p->lengths + self->count);
-    p->grad_tensors = (const wk_tensor **)(p->indices + self->count);
-    wk_status status = find_grads(p);
+    p->findings = (finding *)(p->indices + self->count);
+    return WK_OK;
+}
+
+static wk_status make_plan(plan *p) {
+    wk_optimizer *self = p->optimizer;
+    const wki_backend *backend = wki_backend_for(p->device);
+    wk_status status = lay_out_lists(p);
+    status = status ? status : find_grads(p);
     size_t entry = 0;
     for (size_t g = 0; g < self->group_count && !status; g++) {
         wki_group *group = self->groups[g];

@@ -33,12 +33,16 @@ typedef struct {
     const void *context;
 
     double clip_factor;
-    /* Parameters mostly share one step count, whose terms are worked out once. */
+    /* Parameters mostly share one step count. Its terms are worked out once, and other cores need not fetch theirs. */
+    bool steps_differ;
     int64_t common_step;
     wki_step_terms common_terms;
 } step_pass;
 
-static int64_t step_of(const wki_step_job *job) {
+static int64_t step_of(const step_pass *pass, const wki_step_job *job) {
+    if (!pass->steps_differ) {
+        return pass->common_step;
+    }
     return job->step ? *job->step : 1;
 }
 
@@ -46,7 +50,7 @@ static void update(const step_pass *pass, const wki_step_job *job, void *const *
                    const wki_step_terms *terms) {
     wk_dtype dtype = job->arrays[WKI_PARAMETER].dtype;
     if (pass->function) {
-        pass->function(pass->context, dtype, values, count, step_of(job));
+        pass->function(pass->context, dtype, values, count, step_of(pass, job));
     } else {
         wki_optimizer_loops_for(dtype)->update[pass->args->update](values, count, terms);
     }
@@ -91,8 +95,8 @@ static void step_range(void *context, size_t index, int64_t begin, int64_t end) 
     const wki_loops *loops = wki_loops_for[job->arrays[WKI_PARAMETER].dtype];
     const wki_step_terms *terms = &pass->common_terms;
     wki_step_terms own_terms;
-    if (step_of(job) != pass->common_step) {
-        own_terms = wki_step_terms_of(pass->args, pass->clip_factor, step_of(job));
+    if (step_of(pass, job) != pass->common_step) {
+        own_terms = wki_step_terms_of(pass->args, pass->clip_factor, step_of(pass, job));
         terms = &own_terms;
     }
     bool in_place = !pass->function || pass->clip_factor == 1;
@@ -114,12 +118,11 @@ static wk_status run_step(step_pass *pass, size_t count) {
         return WK_OK;
     }
     for (size_t i = 0; i < count; i++) {
-        if (pass->jobs[i].step) {
-            ++*pass->jobs[i].step;
-        }
+        int64_t step = pass->jobs[i].step ? ++*pass->jobs[i].step : 1;
+        pass->common_step = i == 0 ? step : pass->common_step;
+        pass->steps_differ = pass->steps_differ || step != pass->common_step;
     }
     pass->clip_factor = pass->args->clipping == WKI_CLIP_OR_SKIP ? factor : 1;
-    pass->common_step = step_of(&pass->jobs[0]);
     pass->common_terms = wki_step_terms_of(pass->args, pass->clip_factor, pass->common_step);
     wki_parallel_jobs(&(wki_job_list){pass->jobs, sizeof *pass->jobs, count, pass->arrays, STEP_CYCLES, WKI_BLOCK},
                       step_range, pass);

@@ -51,7 +51,8 @@ typedef struct wk_optimizer_rule {
     size_t state_count;
 
     /* Writes the parameters and the state in place, with any ops, and so serves any device. It runs once a group, with
-     * gradients off and in a scope of its own. If it fails, what it has written stays. */
+     * gradients off and in a scope of its own. It must leave other groups' parameters and gradients alone. If it fails,
+     * what it has written stays. */
     wk_status (*update)(const wk_tensor_update *update);
 
     /* For a rule that treats each element alone. On the CPU, where a group's dtypes have their functions, these are

@@ -1,8 +1,6 @@
 /* What holds for every kind of optimizer: clipping inside the step, skipping, resuming, moving and failing. */
 #include "tests/optim/helpers.h"
 
-#include <wick/precision.h>
-
 /* Two optimizers of one kind on equal parameters. */
 typedef struct {
     wk_tensors p[2];

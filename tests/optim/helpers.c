@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <wick/device.h>
 
 #include "core/runtime/scope.h"
 

@@ -2,8 +2,6 @@
 #ifndef WICK_TESTS_OPTIM_HELPERS_H
 #define WICK_TESTS_OPTIM_HELPERS_H
 
-#include <wick/custom_optimizer.h>
-
 #include "tests/support/test.h"
 
 /* The last two are one rule of a user's, Lion, written with ops and element by element. */
