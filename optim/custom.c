@@ -191,10 +191,12 @@ static void copy_state_names(custom_rule *self) {
     const char **names = self->rule.state_names;
     for (size_t k = 0; k < self->given.state_count && !wk_error(); k++) {
         names[k] = copy_name(self->given.state_names[k], "a tensor of state");
-        for (size_t other = 0; names[k] && other <= k; other++) {
-            if (strcmp(names[k], other < k ? names[other] : "step") == 0) {
-                wki_fail(WK_ERROR_ARGUMENT, "the state's name '%s' is taken", names[k]);
-            }
+        bool is_taken = names[k] && strcmp(names[k], "step") == 0;
+        for (size_t other = 0; names[k] && other < k; other++) {
+            is_taken = is_taken || (names[other] && strcmp(names[k], names[other]) == 0);
+        }
+        if (is_taken) {
+            wki_fail(WK_ERROR_ARGUMENT, "the state's name '%s' is taken", names[k]);
         }
     }
 }

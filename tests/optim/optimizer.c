@@ -253,6 +253,44 @@ TEST(init_calls_give_the_defaults) {
     ck_assert(sgd.size == sizeof sgd && sgd.lr == 1e-3);
 }
 
+TEST(options_of_every_type_become_hyperparameters) {
+    wk_muon_options muon;
+    wk_muon_options_init(&muon, sizeof muon);
+    muon.adjust_lr_fn = WK_MUON_SPECTRAL_UNCLAMPED;
+    muon.ns_steps = 99;
+    wk_rmsprop_options rmsprop;
+    wk_rmsprop_options_init(&rmsprop, sizeof rmsprop);
+    rmsprop.centered = true;
+    wk_adagrad_options adagrad;
+    wk_adagrad_options_init(&adagrad, sizeof adagrad);
+    adagrad.lr_decay = 0.25;
+    wk_adam_options adam = WK_ADAM_DEFAULTS;
+    adam.amsgrad = 7;
+    wk_tensors matrix = WK_TENSORS(wk_ones(WK_INTS(1, 1), WK_F32, WK_CPU));
+    wk_optimizer *optimizer =
+        wk_optimizer_combine(wk_muon_new(matrix, NULL), wk_rmsprop_new(WK_TENSORS(LEAF(0)), NULL));
+    optimizer = wk_optimizer_combine(optimizer, wk_adagrad_new(WK_TENSORS(LEAF(0)), NULL));
+    optimizer = wk_optimizer_combine(optimizer, wk_adam_new(WK_TENSORS(LEAF(0)), &adam));
+    wk_muon_add_param_group(optimizer, WK_NO_TENSORS, &muon);
+    wk_rmsprop_add_param_group(optimizer, WK_NO_TENSORS, &rmsprop);
+    wk_adagrad_add_param_group(optimizer, WK_NO_TENSORS, &adagrad);
+    /* A struct that ends where the flags begin. */
+    adam.size = offsetof(wk_adam_options, amsgrad);
+    wk_adam_add_param_group(optimizer, WK_NO_TENSORS, &adam);
+    const struct {
+        size_t group;
+        const char *name;
+        double value;
+    } expected[] = {{3, "amsgrad", 1},  {4, "adjust_lr_fn", 2}, {4, "ns_steps", 99},   {4, "nesterov", 1},
+                    {5, "centered", 1}, {5, "maximize", 0},     {6, "lr_decay", 0.25}, {7, "amsgrad", 0}};
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        ck_assert_double_eq(wk_optimizer_get(optimizer, expected[i].group, expected[i].name), expected[i].value);
+    }
+    wk_optimizer_set(optimizer, 0, "ns_steps", 2.5);
+    assert_error(WK_ERROR_ARGUMENT, "ns_steps", "whole number in [0, 99]");
+    wk_optimizer_free(optimizer);
+}
+
 TEST(a_frozen_parameter_costs_no_state) {
     wk_tensor *frozen = wk_zeros(WK_INTS(100000), WK_F32, WK_CPU);
     size_t before = wk_memory_stat(WK_CPU, WK_MEMORY_LIVE_BYTES);
