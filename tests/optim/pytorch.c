@@ -1,5 +1,5 @@
-/* Replays what answer.py ran in PyTorch, a command a line, and compares the results. OPTIM_ANSWERS names another file
- * than the stored one. */
+/* Replays what optimizer_answers.py ran in PyTorch, a command a line, and compares the results. OPTIM_ANSWERS names
+ * another file than the stored one. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

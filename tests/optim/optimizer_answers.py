@@ -1,7 +1,7 @@
 """Runs optimizers, schedules and EMA in PyTorch, and prints each case with its results, for pytorch.c to replay.
 
-answer.py stored > tests/optim/answers.txt     the few cases that the tests hold
-answer.py thorough > FILE                      every combination of options, for OPTIM_ANSWERS=FILE test_optim
+With `stored` it prints the few cases of answers.txt. With `thorough` it prints every combination of options, for a
+file that OPTIM_ANSWERS names to test_optim.
 """
 
 import itertools
@@ -280,7 +280,7 @@ def main() -> None:
     thorough = sys.argv[1] == "thorough"
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    print(f"# PyTorch {torch.__version__}, from answer.py {sys.argv[1]}")
+    print(f"# PyTorch {torch.__version__}, from optimizer_answers.py {sys.argv[1]}")
     optimizer_cases(thorough)
     schedule_cases(thorough)
     plateau_cases(thorough)
