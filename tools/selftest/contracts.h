@@ -1,4 +1,4 @@
-/* The contract tests: what the plug-in believes of the CUDA runtime, of kernels and of cuBLAS.
+/* The contract tests: what the plug-in believes of the CUDA runtime, of kernels, and of cuBLAS and NCCL.
  *
  * They are built twice, like the plug-in: on the real libraries, and on the simulator's doubles, which are written from
  * the same beliefs. They are a module that is loaded on demand, so that wick-selftest starts where there is no CUDA. */

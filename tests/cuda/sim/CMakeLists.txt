@@ -4,6 +4,11 @@ string(FIND "${WICK_SANITIZE}" address position)
 string(COMPARE NOTEQUAL ${position} -1 address_sanitizer)
 
 wick_sources(sources *.c)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${toolkit_headers})
+if(NCCL_INCLUDE_DIR)
+  wick_sources(sources *.c nccl/*.c)
+  list(APPEND toolkit_headers ${NCCL_INCLUDE_DIR})
+endif()
 add_library(wick_simulator OBJECT ${sources})
 set_target_properties(wick_simulator PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(wick_simulator PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
@@ -11,7 +16,8 @@ target_include_directories(wick_simulator SYSTEM PUBLIC ${toolkit_headers})
 target_compile_definitions(wick_simulator PUBLIC SIM_ADDRESS_SANITIZER=${address_sanitizer}
   PRIVATE WICK_WITH_BACKTRACE=$<BOOL:${WICK_WITH_BACKTRACE}>)
 target_compile_options(wick_simulator PRIVATE -O2 -g1)
-target_link_libraries(wick_simulator PUBLIC Threads::Threads m $<$<BOOL:${WICK_WITH_BACKTRACE}>:backtrace>)
+target_link_libraries(wick_simulator PUBLIC Threads::Threads m ${CMAKE_DL_LIBS}
+  $<$<BOOL:${WICK_WITH_BACKTRACE}>:backtrace>)
 
 # -O1 compiles in half the time of -O2, and the hooks take most of the time that a kernel runs.
 set(kernel_options -x c++ -include ${CMAKE_CURRENT_SOURCE_DIR}/device.cuh -O1 -g1 -UNDEBUG -fno-exceptions -fno-rtti
@@ -19,7 +25,7 @@ set(kernel_options -x c++ -include ${CMAKE_CURRENT_SOURCE_DIR}/device.cuh -O1 -g
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   list(APPEND kernel_options -fno-extern-tls-init -Wno-maybe-uninitialized)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-    list(APPEND kernel_options -mstringop-strategy=vector_loop) # each thread copies its parameters, and rep movs is slow
+    list(APPEND kernel_options -mstringop-strategy=unrolled_loop) # each thread copies its parameters; rep movs is slow
   endif()
   set(no_call_hooks --param=tsan-instrument-func-entry-exit=0)
 else()

@@ -1,6 +1,7 @@
 /* Doubles of cuBLAS's handles and matrix products: the checks of their arguments. */
 #include "tests/cuda/sim/gemm.h"
 #include "tests/cuda/sim/memory.h"
+#include "tests/cuda/sim/reals.h"
 #include "tests/cuda/sim/streams.h"
 
 #pragma GCC visibility push(default)

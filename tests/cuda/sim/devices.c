@@ -3,12 +3,12 @@
 #include "tests/cuda/sim/state.h"
 
 static bool exists(int device) {
-    return device >= 0 && device < sim_setting.devices;
+    return device >= 0 && device < sim_device_count();
 }
 
 cudaError_t cudaGetDeviceCount(int *count) {
     SIM_ENTER();
-    *count = sim_setting.devices;
+    *count = sim_device_count();
     return cudaSuccess;
 }
 

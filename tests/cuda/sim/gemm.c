@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-#include "core/backend/scalars.h"
 #include "tests/cuda/sim/access.h"
 #include "tests/cuda/sim/memory.h"
+#include "tests/cuda/sim/reals.h"
 
 static int64_t size_of(cudaDataType type) {
     return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2;
@@ -14,23 +14,6 @@ static int64_t size_of(cudaDataType type) {
 
 cudaDataType sim_compute_type(const sim_gemm *gemm) {
     return gemm->c.type == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F;
-}
-
-double sim_load(const void *data, cudaDataType type, int64_t index) {
-    if (type == CUDA_R_16BF) {
-        return wki_bfloat16_to_float(((const uint16_t *)data)[index]);
-    }
-    return type == CUDA_R_64F ? ((const double *)data)[index] : ((const float *)data)[index];
-}
-
-static void store(void *data, cudaDataType type, int64_t index, double value) {
-    if (type == CUDA_R_64F) {
-        ((double *)data)[index] = value;
-    } else if (type == CUDA_R_32F) {
-        ((float *)data)[index] = (float)value;
-    } else {
-        ((uint16_t *)data)[index] = wki_float_to_bfloat16((float)value);
-    }
 }
 
 /* TF32 keeps 10 bits of the fraction. */
@@ -108,7 +91,7 @@ void sim_run_gemm(void *gemm) {
                 add_multiple(sums, a + p * m, b[p + j * k], m, sim_compute_type(g) == CUDA_R_32F);
             }
             for (int64_t i = 0, at = j * g->c.leading; i < m; i++, at++) {
-                store(c, g->c.type, at, alpha * sums[i] + (beta == 0 ? 0 : beta * sim_load(c, g->c.type, at)));
+                sim_store(c, g->c.type, at, alpha * sums[i] + (beta == 0 ? 0 : beta * sim_load(c, g->c.type, at)));
             }
         }
     }

@@ -24,8 +24,6 @@ typedef struct {
     const void *device_alpha, *device_beta; /* unless NULL, these are read in their place */
 } sim_gemm;
 
-/* A value of that type. */
-double sim_load(const void *data, cudaDataType type, int64_t index);
 cudaDataType sim_compute_type(const sim_gemm *gemm);
 
 /* Takes a sim_gemm whose arguments are valid. */

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #if WICK_WITH_BACKTRACE
 #include <backtrace.h>
 #endif
@@ -21,6 +22,7 @@ _Thread_local int sim_device;
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 static _Thread_local cudaError_t last_error;
 static bool used, forked;
+static int visible_cards[SIM_MAX_DEVICES], visible_count = -1;
 
 static long long number_from(const char *variable, long long fallback) {
     const char *text = getenv(variable);
@@ -52,6 +54,28 @@ sim_settings *sim_get_settings(void) {
     return &sim_setting;
 }
 
+/* As the driver does, it reads the list at first use, and up to the first entry that is no card. */
+static void read_visible_cards(void) {
+    char *list = getenv("CUDA_VISIBLE_DEVICES");
+    for (visible_count = list ? 0 : -1; list && visible_count < sim_setting.devices;) {
+        char *end = NULL;
+        long card = strtol(list, &end, 10);
+        if (end == list || card < 0 || card >= sim_setting.devices) {
+            break;
+        }
+        visible_cards[visible_count++] = (int)card;
+        list = *end == ',' ? end + 1 : NULL;
+    }
+}
+
+int sim_device_count(void) {
+    return visible_count < 0 ? sim_setting.devices : visible_count;
+}
+
+int sim_card_of(int device) {
+    return visible_count < 0 ? device : visible_cards[device];
+}
+
 cudaError_t sim_enter(void) {
     if (pthread_mutex_lock(&lock) == EDEADLK) {
         sim_fault("a host function in a stream calls CUDA");
@@ -59,16 +83,25 @@ cudaError_t sim_enter(void) {
     if (sim_setting.devices > SIM_MAX_DEVICES) {
         sim_fault("it has at most %d devices", SIM_MAX_DEVICES);
     }
+    if (!used) {
+        read_visible_cards();
+    }
     used = true;
     if (sim_setting.error) {
         return (cudaError_t)sim_setting.error;
     }
-    return forked ? cudaErrorInitializationError : sim_setting.devices == 0 ? cudaErrorNoDevice : cudaSuccess;
+    return forked ? cudaErrorInitializationError : sim_device_count() == 0 ? cudaErrorNoDevice : cudaSuccess;
 }
 
 void sim_leave(const cudaError_t *unused) {
     (void)unused;
     pthread_mutex_unlock(&lock);
+}
+
+void sim_pause(unsigned microseconds) {
+    pthread_mutex_unlock(&lock);
+    usleep(microseconds);
+    pthread_mutex_lock(&lock);
 }
 
 cudaError_t sim_error(cudaError_t error) {
@@ -97,6 +130,7 @@ sim_counters sim_counters_since(sim_counters start) {
     sim_counters now = sim_get_counters();
     now.launches -= start.launches;
     now.products -= start.products;
+    now.collectives -= start.collectives;
     now.synchronizations -= start.synchronizations;
     now.allocations -= start.allocations;
     now.frees -= start.frees;

@@ -12,9 +12,17 @@ extern sim_settings sim_setting;
 extern sim_counters sim_counted;
 extern _Thread_local int sim_device;
 
+/* The devices are those of the machine's cards that CUDA_VISIBLE_DEVICES lists, or all. */
+int sim_device_count(void);
+int sim_card_of(int device);
+
 /* Takes the lock, and returns the error that any call would now give. */
 cudaError_t sim_enter(void);
 void sim_leave(const cudaError_t *unused);
+
+/* Gives up the lock for a moment, while waiting for another rank. */
+enum { SIM_SHORT_PAUSE = 100 };
+void sim_pause(unsigned microseconds);
 
 /* Makes `error` the thread's last, and returns it. */
 cudaError_t sim_error(cudaError_t error);

@@ -10,16 +10,11 @@
 
 #include "tests/cuda/sim/memory.h"
 
-/* Reached when the stream has run `count` pieces of work. With no stream, it always is. */
-typedef struct {
-    cudaStream_t stream;
-    uint64_t count;
-} point;
-
 typedef struct work {
     struct work *next;
-    point after;
+    sim_point after;
     void (*run)(void *payload);
+    bool (*attempt)(void *payload);
     max_align_t payload[];
 } work;
 
@@ -32,7 +27,7 @@ struct CUstream_st {
 };
 
 struct CUevent_st {
-    point recorded;
+    sim_point recorded;
     double milliseconds;
     unsigned flags, unrun_records;
     int device;
@@ -43,55 +38,73 @@ static cudaStream_t *streams, null_streams[SIM_MAX_DEVICES];
 static cudaEvent_t *events;
 static size_t stream_count, event_count;
 
-static bool is_reached(point p) {
+static bool is_reached(sim_point p) {
     return !p.stream || p.stream->done >= p.count;
 }
 
-static point end_of(cudaStream_t stream) {
-    return (point){stream, stream->queued};
+sim_point sim_end_of(cudaStream_t stream) {
+    return (sim_point){stream, stream->queued};
 }
 
-static void run_first(cudaStream_t stream) {
+/* Returns false if the stream's first work has to wait, or there is none. */
+static bool run_first(cudaStream_t stream) {
     work *first = stream->first;
+    if (!first || !is_reached(first->after) || (first->attempt && !first->attempt(first->payload))) {
+        return false;
+    }
     if (first->run) {
         first->run(first->payload);
     }
     stream->first = first->next;
     stream->done++;
     free(first);
+    return true;
+}
+
+void sim_run_on(cudaStream_t stream) {
+    if (stream->first) {
+        bool was_open = sim_open_arena(true);
+        while (run_first(stream)) {
+        }
+        sim_open_arena(was_open);
+    }
 }
 
 static void run_all_but(cudaStream_t spared) {
     for (size_t i = stream_count; i-- > 0;) {
-        while (streams[i] != spared && streams[i]->first && is_reached(streams[i]->first->after)) {
-            run_first(streams[i]);
+        if (streams[i] != spared) {
+            sim_run_on(streams[i]);
         }
     }
 }
 
-static void reach(point goal) {
+bool sim_try_to_reach(sim_point goal) {
     if (is_reached(goal)) {
-        return;
+        return true;
     }
     bool was_open = sim_open_arena(true);
-    while (!is_reached(goal)) {
+    for (bool moving = true; moving && !is_reached(goal);) {
         if (sim_setting.reversed) {
             run_all_but(goal.stream);
         }
-        if (is_reached(goal.stream->first->after)) {
-            run_first(goal.stream);
-        } else {
-            reach(goal.stream->first->after);
-        }
+        sim_point needed = goal.stream->first->after;
+        moving = is_reached(needed) ? run_first(goal.stream) : sim_try_to_reach(needed);
     }
     sim_open_arena(was_open);
+    return is_reached(goal);
+}
+
+static void reach(sim_point goal) {
+    while (!sim_try_to_reach(goal)) {
+        sim_pause(SIM_SHORT_PAUSE);
+    }
 }
 
 void sim_finish(cudaStream_t stream) {
-    reach(end_of(stream));
+    reach(sim_end_of(stream));
 }
 
-static work *append(cudaStream_t stream, point after, size_t bytes) {
+static work *append(cudaStream_t stream, sim_point after, size_t bytes) {
     work *added = sim_new(sizeof *added + bytes);
     added->after = after;
     *(stream->first ? &stream->last->next : &stream->first) = added;
@@ -106,15 +119,22 @@ static void order_with_null_stream(cudaStream_t stream) {
     for (size_t i = 0; stream->blocking && i < stream_count; i++) {
         cudaStream_t other = streams[i];
         if (other->blocking && other->device == stream->device && other->first && (other == null) != (stream == null)) {
-            append(stream, end_of(other), 0);
+            append(stream, sim_end_of(other), 0);
         }
     }
 }
 
 void *sim_enqueue(cudaStream_t stream, void (*run)(void *payload), size_t bytes) {
     order_with_null_stream(stream);
-    work *added = append(stream, (point){0}, bytes);
+    work *added = append(stream, (sim_point){0}, bytes);
     added->run = run;
+    return added->payload;
+}
+
+void *sim_enqueue_attempts(cudaStream_t stream, sim_point after, bool (*attempt)(void *payload), size_t bytes) {
+    order_with_null_stream(stream);
+    work *added = append(stream, after, bytes);
+    added->attempt = attempt;
     return added->payload;
 }
 
@@ -194,10 +214,10 @@ cudaError_t cudaDeviceSynchronize(void) {
     return cudaSuccess;
 }
 
-/* The first query finds unfinished work unfinished, and the second finds it done, so that a polling loop ends. */
-static cudaError_t poll(point goal, bool *polled) {
+/* The first query finds unfinished work unfinished, and the second runs it, so that a polling loop ends. */
+static cudaError_t poll(sim_point goal, bool *polled) {
     if (*polled) {
-        reach(goal);
+        sim_try_to_reach(goal);
     }
     *polled = !is_reached(goal);
     return sim_error(*polled ? cudaErrorNotReady : cudaSuccess);
@@ -206,7 +226,7 @@ static cudaError_t poll(point goal, bool *polled) {
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
     SIM_ENTER();
     stream = sim_find_stream(stream);
-    return stream ? poll(end_of(stream), &stream->polled) : sim_error(cudaErrorInvalidResourceHandle);
+    return stream ? poll(sim_end_of(stream), &stream->polled) : sim_error(cudaErrorInvalidResourceHandle);
 }
 
 typedef struct {
@@ -286,7 +306,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
         return sim_error(cudaErrorInvalidResourceHandle);
     }
     *(cudaEvent_t *)sim_enqueue(stream, run_record, sizeof event) = event;
-    event->recorded = end_of(stream);
+    event->recorded = sim_end_of(stream);
     event->unrun_records++;
     event->polled = false;
     return cudaSuccess;

@@ -12,6 +12,21 @@ int sim_stream_device(cudaStream_t stream);
  * aligned for any type. `run` holds the lock, and may touch device memory. */
 void *sim_enqueue(cudaStream_t stream, void (*run)(void *payload), size_t bytes);
 
+/* Reached when the stream has run `count` pieces of work. With no stream, it always is. */
+typedef struct {
+    cudaStream_t stream;
+    uint64_t count;
+} sim_point;
+
+sim_point sim_end_of(cudaStream_t stream);
+
+/* Queues work that depends on other ranks. Once `after` is reached, `attempt` is called until it returns true. */
+void *sim_enqueue_attempts(cudaStream_t stream, sim_point after, bool (*attempt)(void *payload), size_t bytes);
+
+/* Runs what the point needs, until it is reached or another rank holds it up. Returns whether it is reached. */
+bool sim_try_to_reach(sim_point goal);
+/* Runs the stream until it would have to wait for another. */
+void sim_run_on(cudaStream_t stream);
 /* Runs all that the stream holds. */
 void sim_finish(cudaStream_t stream);
 

@@ -75,7 +75,7 @@ contract_outcome wick_run_contract(int index, int device) {
     } else {
         return outcome;
     }
-    outcome.verdict = b.broken ? CONTRACT_BROKEN : CONTRACT_HOLDS;
+    outcome.verdict = b.broken ? CONTRACT_BROKEN : b.skipped ? CONTRACT_DOES_NOT_APPLY : CONTRACT_HOLDS;
     if (b.broken) {
         snprintf(outcome.detail, sizeof outcome.detail, "line %d expects %s", b.broken_line, b.broken);
     }

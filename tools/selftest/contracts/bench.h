@@ -19,6 +19,7 @@ typedef struct {
     void *memory, *pinned; /* of BENCH_BYTES each */
     const char *broken;    /* the first expectation that failed */
     int broken_line;
+    bool skipped; /* a contract sets it if a library is missing */
 } bench;
 
 typedef struct contract {
