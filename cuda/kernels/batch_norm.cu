@@ -26,8 +26,8 @@ struct Pass {
     DEVICE int64_t channel() const {
         return grid.column() * pack_channels;
     }
-    /* Calls body(offsets) for each of the thread's packs. */
-    template <typename Body> DEVICE void for_each_pack(Body body) const {
+    /* Calls body(x's values, the gradient's or zeros, the offset in the result) for each of the thread's packs. */
+    template <typename T, int N, typename Body> DEVICE void for_each_pack(Body body) const {
         const int64_t c = channel();
         const int64_t end = c < channels ? positions.count : 0;
         const int64_t step = grid.position_step() * pack_positions;
@@ -37,7 +37,12 @@ struct Pass {
             for (int a = 0; a < ARRAYS; a++) {
                 at.v[a] += c * channel_strides[a];
             }
-            body(at);
+            compute_t<T> values[N], grads[N] = {};
+            load_values<N>(values, static_cast<const T *>(data[X]) + at[X]);
+            if (data[GRAD]) {
+                load_values<N>(grads, static_cast<const T *>(data[GRAD]) + at[GRAD]);
+            }
+            body(values, grads, at[OUT]);
         }
     }
 };
@@ -99,21 +104,15 @@ template <typename T, int N>
 __global__ void __launch_bounds__(BLOCK)
     sum_channels(const __grid_constant__ Pass pass, Vector centers, Sums *partials) {
     using V = compute_t<T>;
-    const T *x = static_cast<const T *>(pass.data[X]);
-    const T *grad = static_cast<const T *>(pass.data[GRAD]);
+    const bool has_grad = pass.data[GRAD] != nullptr;
     V origins[N] = {}, factors[N] = {}, products[N] = {};
     int64_t count = 0;
-    pass.for_each_pack([&](Offsets<ARRAYS> at) {
-        V values[N], grads[N] = {};
-        load_values<N>(values, x + at[X]);
-        if (grad) {
-            load_values<N>(grads, grad + at[GRAD]);
-        }
+    pass.for_each_pack<T, N>([&](const V *values, const V *grads, int64_t) {
 #pragma unroll
         for (int i = 0; i < N; i++) {
             origins[i] = count == 0 && isfinite(values[i]) ? values[i] : origins[i];
             V deviation = values[i] - origins[i];
-            V factor = grad ? grads[i] : deviation;
+            V factor = has_grad ? grads[i] : deviation;
             factors[i] += factor;
             products[i] = fma(factor, deviation, products[i]);
         }
@@ -125,9 +124,9 @@ __global__ void __launch_bounds__(BLOCK)
     for (int i = 0; i < N; i++) {
         int64_t channel = pass.channel() + (pass.pack_channels > 1 ? i : 0);
         if (count > 0) {
-            double shift = origins[i] - center_of(centers, channel, !grad);
-            double moved = grad ? factors[i] : factors[i] + count * shift;
-            sums = sums + Sums{moved, products[i] + shift * (grad ? moved : moved + factors[i])};
+            double shift = origins[i] - center_of(centers, channel, !has_grad);
+            double moved = has_grad ? factors[i] : factors[i] + count * shift;
+            sums = sums + Sums{moved, products[i] + shift * (has_grad ? moved : moved + factors[i])};
         }
         if (pass.pack_channels > 1 || i == N - 1) {
             sums = pass.grid.sum_of_column(sums);
@@ -279,8 +278,7 @@ template <typename T, int N>
 __global__ void __launch_bounds__(BLOCK)
     map_channels(const __grid_constant__ Pass pass, const __grid_constant__ Normalisation normalisation) {
     using V = compute_t<T>;
-    const T *x = static_cast<const T *>(pass.data[X]);
-    const T *grad = static_cast<const T *>(pass.data[GRAD]);
+    const bool has_grad = pass.data[GRAD] != nullptr;
     T *out = static_cast<T *>(pass.data[OUT]);
 
     static_assert(WARP * N <= BLOCK, "each of a block's channels needs a thread to work out its terms");
@@ -288,7 +286,7 @@ __global__ void __launch_bounds__(BLOCK)
     const int64_t first_channel = pass.grid.first_column() * pass.pack_channels;
     if (static_cast<int>(threadIdx.x) < pass.grid.lanes * pass.pack_channels) {
         of_block[threadIdx.x] =
-            normalisation.terms_of<V>(smaller(first_channel + threadIdx.x, pass.channels - 1), grad != nullptr);
+            normalisation.terms_of<V>(smaller(first_channel + threadIdx.x, pass.channels - 1), has_grad);
     }
     __syncthreads();
     Terms<V> terms[N];
@@ -298,18 +296,13 @@ __global__ void __launch_bounds__(BLOCK)
     }
 
     const V negative_slope = static_cast<V>(normalisation.negative_slope);
-    pass.for_each_pack([&](Offsets<ARRAYS> at) {
-        V values[N], grads[N] = {};
-        load_values<N>(values, x + at[X]);
-        if (grad) {
-            load_values<N>(grads, grad + at[GRAD]);
-        }
+    pass.for_each_pack<T, N>([&](V *values, const V *grads, int64_t at) {
 #pragma unroll
         for (int i = 0; i < N; i++) {
             V y = fma(values[i] - terms[i].center, terms[i].slope, grads[i] + terms[i].shift);
-            values[i] = grad ? y * terms[i].scale : y > 0 ? y : y * negative_slope;
+            values[i] = has_grad ? y * terms[i].scale : y > 0 ? y : y * negative_slope;
         }
-        store_values<N>(out + at[OUT], values);
+        store_values<N>(out + at, values);
     });
 }
 
