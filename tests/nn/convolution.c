@@ -25,18 +25,19 @@ typedef struct {
 
 TEST(convolution_layers_give_what_pytorch_gives) {
     wk_conv_module_options o;
-    wk_module *layers[] = {
-        wk_conv1d_new(2, 4, WK_INTS(2),
-                      WITH(o.stride = WK_INTS(2), o.padding = WK_INTS(1), o.groups = 2, o.bias = false)),
-        wk_conv1d_new(1, 1, WK_INTS(4), WITH(o.same_padding = true, o.padding_mode = WK_PAD_CIRCULAR)),
+    wk_module *layers[7];
+    layers[0] = wk_conv1d_new(2, 4, WK_INTS(2),
+                              WITH(o.stride = WK_INTS(2), o.padding = WK_INTS(1), o.groups = 2, o.bias = false));
+    layers[1] = wk_conv1d_new(1, 1, WK_INTS(4), WITH(o.same_padding = true, o.padding_mode = WK_PAD_CIRCULAR));
+    layers[2] =
         wk_conv2d_new(2, 1, WK_INTS(2, 3),
-                      WITH(o.padding = WK_INTS(1, 2), o.dilation = WK_INTS(1, 2), o.padding_mode = WK_PAD_REFLECT)),
-        wk_conv2d_new(1, 1, WK_INTS(2),
-                      WITH(o.same_padding = true, o.dilation = WK_INTS(1, 3), o.padding_mode = WK_PAD_REPLICATE)),
-        wk_conv2d_new(1, 2, WK_INTS(2), WITH(o.same_padding = true)),
-        wk_conv_transpose1d_new(2, 1, WK_INTS(3),
-                                WITH(o.stride = WK_INTS(2), o.padding = WK_INTS(1), o.output_padding = WK_INTS(1))),
-        wk_conv_transpose2d_new(4, 2, WK_INTS(1, 2), WITH(o.stride = WK_INTS(2, 1), o.groups = 2))};
+                      WITH(o.padding = WK_INTS(1, 2), o.dilation = WK_INTS(1, 2), o.padding_mode = WK_PAD_REFLECT));
+    layers[3] = wk_conv2d_new(
+        1, 1, WK_INTS(2), WITH(o.same_padding = true, o.dilation = WK_INTS(1, 3), o.padding_mode = WK_PAD_REPLICATE));
+    layers[4] = wk_conv2d_new(1, 2, WK_INTS(2), WITH(o.same_padding = true));
+    layers[5] = wk_conv_transpose1d_new(
+        2, 1, WK_INTS(3), WITH(o.stride = WK_INTS(2), o.padding = WK_INTS(1), o.output_padding = WK_INTS(1)));
+    layers[6] = wk_conv_transpose2d_new(4, 2, WK_INTS(1, 2), WITH(o.stride = WK_INTS(2, 1), o.groups = 2));
     const answer answers[COUNT_OF(layers)] = {
 #include "tests/nn/convolution_answers.h"
     };
