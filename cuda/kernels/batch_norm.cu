@@ -101,7 +101,7 @@ DEVICE double center_of(Vector centers, int64_t channel, bool is_guess) {
 /* partials is [channels, bands]. A thread measures from the first value that it meets, which no mean, however large,
  * lies far from, and moves its sums to the channel's center at the end. */
 template <typename T, int N>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 3)
     sum_channels(const __grid_constant__ Pass pass, Vector centers, Sums *partials) {
     using V = compute_t<T>;
     const bool has_grad = pass.data[GRAD] != nullptr;
@@ -275,7 +275,7 @@ struct Normalisation {
 };
 
 template <typename T, int N>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 3)
     map_channels(const __grid_constant__ Pass pass, const __grid_constant__ Normalisation normalisation) {
     using V = compute_t<T>;
     const bool has_grad = pass.data[GRAD] != nullptr;

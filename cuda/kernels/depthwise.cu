@@ -31,7 +31,7 @@ template <int N, typename V, typename T> DEVICE void add_products(V *sums, const
 
 /* Fills y from x, or x from y. The weights are [taps, channels], and `packs` is the result's channels over N. */
 template <typename T, int N, bool FORWARD>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 3)
     slide(const __grid_constant__ Depthwise d, Divider packs, const T *weights, Vector bias) {
     using V = compute_t<T>;
     const Window &window = d.window;
@@ -88,7 +88,7 @@ template <bool FORWARD> void launch_slide(Call &call, const wki_convolution_args
 
 /* partials is [bands, taps, channels]. Blocks along y share out the taps. */
 template <typename T, int N>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 3)
     sum_taps(const __grid_constant__ Depthwise d, ChannelGrid grid, compute_t<T> *partials) {
     using V = compute_t<T>;
     const Window &window = d.window;
