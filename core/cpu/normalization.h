@@ -58,6 +58,6 @@ wk_status wki_cpu_sum_affine_gradients(const wki_norm_args *args, void *partials
                                        int64_t pitch);
 
 /* Forward, or backward if there is a gradient, on wki_norm_args of a compute type. */
-wk_status wki_cpu_group_norm(const void *args);
+wk_status wki_cpu_group_norm(const void *arguments);
 
 #endif

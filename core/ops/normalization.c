@@ -272,7 +272,12 @@ wk_tensor *wk_instance_norm(wk_tensor *x, wk_tensor *running_mean, wk_tensor *ru
                         running_mean, running_var);
     }
     bool entered = wki_enter(instance_norm_op.name, WKI_CALLER);
-    wk_tensor *y = wk_batch_norm(x, running_mean, running_var, weight, bias, false, momentum, eps);
+    wk_scope scope = wk_scope_begin();
+    /* Autocast leaves batch norm's input alone, but both modes of this op are to give one dtype. */
+    if (x && x->dtype == WK_BF16 && wk_get_autocast() != WK_F32) {
+        x = wk_to_dtype(x, WK_F32);
+    }
+    wk_tensor *y = wk_scope_end(scope, wk_batch_norm(x, running_mean, running_var, weight, bias, false, momentum, eps));
     wki_leave(entered);
     return y;
 }

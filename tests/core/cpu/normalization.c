@@ -127,6 +127,11 @@ TEST(autocast_runs_norms_in_float32) {
     ck_assert_int_eq(wk_dtype_of(wk_layer_norm(x, WK_INTS(4), weight, NULL, eps)), WK_BF16);
     wk_set_autocast(WK_BF16);
     assert_equal(wk_layer_norm(x, WK_INTS(4), weight, NULL, eps), expected);
+    for (int use_input_stats = 0; use_input_stats < 2; use_input_stats++) {
+        wk_tensor *y =
+            wk_instance_norm(wk_unsqueeze(x, 0), F32(0, 0), F32(1, 1), NULL, NULL, use_input_stats, 0.1, eps);
+        ck_assert_int_eq(wk_dtype_of(y), WK_F32);
+    }
 }
 
 TEST_EACH(running_statistics_keep_their_own_digits_beside_a_narrower_input, 2) {
