@@ -80,3 +80,15 @@ TEST(norms_are_accurate_where_the_first_value_is_an_outlier) {
     check(layer_norm, leaf(x), 0);
     check(group_norm, leaf(wk_view(x, WK_INTS(1, 2, 4000))), 1);
 }
+
+TEST(instance_norm_leaves_its_running_statistics_after_a_fault) {
+    wk_tensor *x = test_twin(wk_randn(WK_INTS(2, 2, 5), WK_F32, WK_CPU, NULL), GPU);
+    wk_tensor *mean = test_twin(F32(1, 2), GPU), *variance = test_twin(F32(3, 4), GPU);
+    /* A weight of zero is a fault there. */
+    wk_batch_norm_leaky_relu_(wk_clone(x), NULL, NULL, test_twin(LEAF(0, 1), GPU), NULL, true, 0.1, eps, 0.5);
+    wk_instance_norm(x, mean, variance, NULL, NULL, true, 0.5, eps);
+    assert_ok();
+    wk_device_synchronize(GPU);
+    assert_error(WK_ERROR_AUTOGRAD, "batch_norm_leaky_relu");
+    assert_values(wk_cat(WK_TENSORS(mean, variance), 0), 1, 2, 3, 4);
+}
