@@ -48,7 +48,8 @@ wk_status wk_state_copy_(wk_state *self, const wk_state *source, const wk_load_o
     wki_source live = {.label = "the source", .read_text = copy_text};
     if (!self || !source) {
         wki_fail(WK_ERROR_ARGUMENT, "the %s is NULL", self ? "source" : "destination");
-    } else if (!wki_load_options_read(&chosen, options) && !list_entries(&live, source, &chosen)) {
+    } else if (!wki_load_options_read(&chosen, options) && !wki_state_check_whole(source, chosen.prefix) &&
+               !list_entries(&live, source, &chosen)) {
         wki_state_load(self, &live, &chosen);
     }
     wk_scope_end(scope, NULL);

@@ -159,6 +159,34 @@ wk_status wki_state_add_live_text(wk_state *state, const char *prefix, const cha
     return add("state_add_text", state, prefix, name, model);
 }
 
+wk_status wki_state_add_part(wk_state *state, const char *prefix, const char *name, wk_tensor *part,
+                             wk_ints whole_shape, wk_ints start, const char *advice) {
+    wki_entry model = {.kind = WK_STATE_TENSOR,
+                       .tensor = part,
+                       .advice = (char *)advice,
+                       .is_part = true,
+                       .whole_shape = whole_shape,
+                       .start = start};
+    return add("state_add_tensor", state, prefix, name, model);
+}
+
+wk_status wki_state_add_copy(wk_state *state, const char *prefix, const char *name, wk_tensor *copy,
+                             const char *advice) {
+    wki_entry model = {.kind = WK_STATE_TENSOR, .tensor = copy, .advice = (char *)advice, .is_copy = true};
+    return add("state_add_tensor", state, prefix, name, model);
+}
+
+wk_status wki_state_check_whole(const wk_state *state, const char *prefix) {
+    for (size_t i = 0; i < state->count; i++) {
+        const wki_entry *entry = state->entries[i];
+        if (entry->is_part && wki_starts_with(entry->name, prefix)) {
+            return wki_fail(WK_ERROR_ARGUMENT, "'%s' is only this rank's part of a tensor: %s", entry->name,
+                            entry->advice);
+        }
+    }
+    return wk_error();
+}
+
 static wki_entry setting(wki_entry model, const char *advice) {
     model.is_setting = true;
     model.advice = (char *)advice;

@@ -21,6 +21,8 @@ typedef struct {
     void (*take_text)(const char *text, void *owner); /* see wki_state_add_live_text */
     void *owner;
     double low, high;
+    bool is_part, is_copy; /* see wki_state_add_part */
+    wk_ints whole_shape, start;
 } wki_entry;
 
 typedef struct {
@@ -42,6 +44,16 @@ struct wk_state {
 /* wk_state_add_text, for an owner whose state has no fixed shape: a load gives it the new text once all is written. */
 wk_status wki_state_add_live_text(wk_state *state, const char *prefix, const char *name, const char *text,
                                   void (*take)(const char *text, void *owner), void *owner);
+
+/* wk_state_add_tensor, for state that ranks share. A part is the box from `start` on in a whole of that shape: a load
+ * fills it from the whole, and it cannot be saved or copied from. A copy is not live, and cannot be loaded into.
+ * `advice` says what to do instead. */
+wk_status wki_state_add_part(wk_state *state, const char *prefix, const char *name, wk_tensor *part,
+                             wk_ints whole_shape, wk_ints start, const char *advice);
+wk_status wki_state_add_copy(wk_state *state, const char *prefix, const char *name, wk_tensor *copy,
+                             const char *advice);
+/* Fails if an entry behind `prefix` is a part. */
+wk_status wki_state_check_whole(const wk_state *state, const char *prefix);
 
 /* The entry of that name, or NULL with no error. */
 wki_entry *wki_state_find(const wk_state *state, const char *name);

@@ -33,18 +33,27 @@ char *wki_renamed(const wk_load_options *options, const char *name) {
     return wki_concat(destination_prefix(options), name + (options->prefix ? strlen(options->prefix) : 0));
 }
 
-wk_status wki_source_copy(wki_source *source, const wki_stored *stored, wki_region out) {
+/* `out` is the box from `start` on. Pieces that lie outside it are not read. */
+static wk_status copy_box(wki_source *source, const wki_stored *stored, wki_region out, wk_ints start) {
+    wki_block box = {start, out.shape};
     if (stored->tensor) {
-        return wki_region_copy(out, wki_region_of(stored->tensor));
+        return wki_region_copy(out, wki_region_block(wki_region_of(stored->tensor), box));
     }
     for (wki_walk walk = wki_walk_begin(stored->shape, stored->piece); wki_walk_next(&walk);) {
+        wki_block in_box;
+        wki_block in_piece;
         wki_region values;
-        if (source->read(source, stored, walk.block, &values) ||
-            wki_region_copy(wki_region_block(out, walk.block), values)) {
+        if (wki_block_overlap(&in_box, box, walk.block) && wki_block_overlap(&in_piece, walk.block, box) &&
+            (source->read(source, stored, walk.block, &values) ||
+             wki_region_copy(wki_region_block(out, in_box), wki_region_block(values, in_piece)))) {
             return wk_error();
         }
     }
     return WK_OK;
+}
+
+wk_status wki_source_copy(wki_source *source, const wki_stored *stored, wki_region out) {
+    return copy_box(source, stored, out, (wk_ints){.n = out.shape.n});
 }
 
 wk_status wki_load_refuse(wki_load *load, const char *format, ...) {
@@ -110,7 +119,7 @@ static wk_status transpose_matrices(const wki_load *load, const char *pattern) {
     bool found = false;
     for (wki_match *match = load->matches; match < load->matches + load->count; match++) {
         wki_region *region = &match->region;
-        if (region->shape.n == 2 && fnmatch(pattern, match->entry->name, 0) == 0) {
+        if (region->shape.n == 2 && !match->entry->is_part && fnmatch(pattern, match->entry->name, 0) == 0) {
             found = true;
             if (!match->is_transposed) {
                 region->shape = WK_INTS(region->shape.v[1], region->shape.v[0]);
@@ -156,13 +165,18 @@ static void pair(wki_load *load, wki_match *match, wki_stored *stored, const wk_
     if (!is_text && !stored->is_text && match->region.shape.n == 0 && wki_ints_equal(stored->shape, WK_INTS(1))) {
         match->region.shape = match->region.strides = stored->shape;
     }
-    if (is_text == stored->is_text && (is_text || wki_ints_equal(stored->shape, match->region.shape))) {
+    if (match->entry->is_copy) {
+        wki_load_refuse(load, "'%s' is only a copy here: %s", stored->name, match->entry->advice);
+        return;
+    }
+    wk_ints shape = match->entry->is_part ? match->entry->whole_shape : match->region.shape;
+    if (is_text == stored->is_text && (is_text || wki_ints_equal(stored->shape, shape))) {
         match->stored = stored;
         return;
     }
     wki_load_refuse(load, "'%s' is misshapen: %s in %s, but %s here%s", stored->name,
-                    form_text(stored->is_text, stored->shape).text, load->source->label,
-                    form_text(is_text, match->region.shape).text, match->is_transposed ? " once transposed" : "");
+                    form_text(stored->is_text, stored->shape).text, load->source->label, form_text(is_text, shape).text,
+                    match->is_transposed ? " once transposed" : "");
     if (!match->entry->is_setting) {
         allow_skip(load, options, stored->name, WK_SKIP_MISSHAPEN);
     }
@@ -303,7 +317,8 @@ static wk_status write_all(const wki_load *load) {
         if (match->entry->tensor) {
             wki_bump_version(match->entry->tensor);
         }
-        wki_source_copy(load->source, match->stored, match->region);
+        copy_box(load->source, match->stored, match->region,
+                 match->entry->is_part ? match->entry->start : (wk_ints){.n = match->region.shape.n});
     }
     return wk_error();
 }

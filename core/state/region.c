@@ -57,6 +57,20 @@ wki_region wki_region_block(wki_region region, wki_block block) {
     return region;
 }
 
+bool wki_block_overlap(wki_block *common, wki_block a, wki_block b) {
+    *common = a;
+    for (int d = 0; d < a.shape.n; d++) {
+        int64_t begin = b.start.v[d] - a.start.v[d];
+        int64_t end = begin + b.shape.v[d];
+        common->start.v[d] = begin > 0 ? begin : 0;
+        common->shape.v[d] = (end < a.shape.v[d] ? end : a.shape.v[d]) - common->start.v[d];
+        if (common->shape.v[d] <= 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool wki_same_region(const wki_region *a, const wki_region *b) {
     bool same = a->data == b->data && a->dtype == b->dtype && wk_device_equal(a->device, b->device) &&
                 wki_ints_equal(a->shape, b->shape);

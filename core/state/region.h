@@ -28,6 +28,8 @@ wki_region wki_region_of(const wk_tensor *t);
 /* Row-major elements in host memory. */
 wki_region wki_host_region(void *data, wk_ints shape, wk_dtype dtype);
 wki_region wki_region_block(wki_region region, wki_block block);
+/* The box that two have in common, counted from the start of `a`; false if there is none. */
+bool wki_block_overlap(wki_block *common, wki_block a, wki_block b);
 bool wki_same_region(const wki_region *a, const wki_region *b);
 
 /* out = in, converted, for equal shapes that do not overlap. Within one device it needs no memory, and

@@ -170,7 +170,7 @@ wk_status wk_checkpoint_save(const wk_state *state, const char *path, const wk_s
     wk_save_options chosen;
     if (!state || !path) {
         wki_fail(WK_ERROR_ARGUMENT, "the %s is NULL", state ? "path" : "state");
-    } else if (!read_options(&chosen, options, path)) {
+    } else if (!read_options(&chosen, options, path) && !wki_state_check_whole(state, NULL)) {
         save(state, path, &chosen);
     }
     wki_leave(entered);
