@@ -52,7 +52,7 @@ typedef struct {
     /* The host cannot tell in time whether another device skips the step. So all that `update` writes is copied first,
      * and the device copies it back if it does. */
     wki_step_job *backups;
-    size_t backup_count;
+    size_t count, backup_count;
 } tensor_step;
 
 static wki_step_job copy_job(const wk_tensor *to, const wk_tensor *from) {
@@ -61,25 +61,32 @@ static wki_step_job copy_job(const wk_tensor *to, const wk_tensor *from) {
 
 static void prepare_entry(const wki_group_step *step, tensor_step *t, size_t j, wk_tensor **lists) {
     static const int64_t zero = 0;
+    const wki_array nothing = {NULL, &zero, &zero, 1, WK_F32, false};
+    t->clips[j] = (wki_step_job){{nothing, nothing}, step->jobs[j].step};
+    if (wki_partial_shard(step->optimizer, step->indices[j])) {
+        return; /* another rank has it, and this one only counts its steps */
+    }
     wki_slot *slot = &step->optimizer->slots[step->indices[j]];
     wk_tensor *parameter = step->optimizer->parameters[step->indices[j]];
     wk_tensor *grad = wki_share(wki_grad_of(parameter));
     wk_tensor *clipped = step->clip_factor ? wk_empty_like(grad) : grad;
-    wki_array nothing = {NULL, &zero, &zero, 1, WK_F32, false};
-    t->clips[j] = step->clip_factor ? copy_job(clipped, grad) : (wki_step_job){.arrays = {nothing, nothing}};
-    t->clips[j].step = step->jobs[j].step;
+    if (step->clip_factor) {
+        t->clips[j].arrays[WKI_PARAMETER] = wki_array_of(clipped);
+        t->clips[j].arrays[WKI_GRAD] = wki_array_of(grad);
+    }
     slot->is_private = false; /* the user may keep what they are shown */
 
     wk_tensor *entries[] = {clipped,        slot->step,     parameter,     slot->state[0],
                             slot->state[1], slot->state[2], slot->state[3]};
     const size_t first_written = 2;
     for (size_t list = 0; list < sizeof entries / sizeof *entries; list++) {
-        lists[list * step->count + j] = entries[list];
+        lists[list * step->count + t->count] = entries[list];
         if (t->backups && list >= first_written && entries[list]) {
             /* The alias keeps the memory, even if `update` gives the tensor other data. */
             t->backups[t->backup_count++] = copy_job(wk_empty_like(entries[list]), wk_detach(entries[list]));
         }
     }
+    t->count++;
 }
 
 static wk_status prepare(wki_group_step *step) {
@@ -99,18 +106,22 @@ static wk_status prepare(wki_group_step *step) {
     if (!t || !lists) {
         return wk_error();
     }
-    const double *values = step->group->values.v;
-    t->update = (wk_tensor_update){values[WKI_LR],          &values[WKI_FIRST_OWN],           .grads = {lists, n},
-                                   .steps = {lists + n, n}, .parameters = {lists + 2 * n, n}, .user = rule->user};
-    for (size_t k = 0; k < rule->state_count; k++) {
-        t->update.state[k] = (wk_tensors){lists + (3 + k) * n, n};
-    }
     t->clips = wki_scope_alloc(n, sizeof *t->clips);
     if (step->device.type != WK_DEVICE_CPU) {
         t->backups = wki_scope_alloc(n * (1 + rule->state_count), sizeof *t->backups);
     }
     for (size_t j = 0; j < n && !wk_error(); j++) {
         prepare_entry(step, t, j, lists);
+    }
+    const double *values = step->group->values.v;
+    t->update = (wk_tensor_update){values[WKI_LR],
+                                   &values[WKI_FIRST_OWN],
+                                   .grads = {lists, t->count},
+                                   .steps = {lists + n, t->count},
+                                   .parameters = {lists + 2 * n, t->count},
+                                   .user = rule->user};
+    for (size_t k = 0; k < rule->state_count; k++) {
+        t->update.state[k] = (wk_tensors){lists + (3 + k) * n, t->count};
     }
     step->prepared = t;
     return wk_error();
@@ -143,7 +154,9 @@ static wk_status update(const wki_group_step *step) {
     if (kernels->step(&args, t->backups, t->backup_count)) {
         return wk_error();
     }
-    call_user(step->group, &t->update);
+    if (t->count > 0) {
+        call_user(step->group, &t->update);
+    }
     for (size_t j = 0; j < t->backup_count; j++) {
         const wki_array *arrays = t->backups[j].arrays;
         t->backups[j] = (wki_step_job){.arrays = {arrays[WKI_GRAD], arrays[WKI_PARAMETER]}};
@@ -228,8 +241,12 @@ wk_optimizer *wk_custom_optimizer_new(wk_tensors parameters, const wk_optimizer_
     wk_optimizer *optimizer = NULL;
     if (self) {
         self->given = given;
-        self->rule = (wki_rule){copy_name(given.name, "the rule"), self->hyperparameters, .prepare = prepare,
-                                .update = update, .destroy = destroy};
+        self->rule = (wki_rule){copy_name(given.name, "the rule"),
+                                self->hyperparameters,
+                                .needs_whole_tensors = given.update != NULL,
+                                .prepare = prepare,
+                                .update = update,
+                                .destroy = destroy};
         wki_part part = {&self->rule, {{lr, lr}}};
         copy_hyperparameters(self, &part.defaults);
         copy_state_names(self);

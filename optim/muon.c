@@ -176,6 +176,7 @@ static const wki_rule muon = {"Muon",
                               {"momentum_buffer"},
                               .has_no_step = true,
                               .is_for_matrices = true,
+                              .needs_whole_tensors = true,
                               .prepare = prepare,
                               .update = update};
 

@@ -26,7 +26,8 @@ static size_t stage_parameters(wk_optimizer *self, wk_tensors parameters, const 
     wk_tensor **distinct = wki_distinct_parameters(parameters, &count);
     size_t total = self->count + count;
     if (!distinct || count == 0 || wki_reserve(&self->parameters, &self->parameter_capacity, total, sizeof *distinct) ||
-        wki_reserve(&self->slots, &self->slot_capacity, total, sizeof *self->slots)) {
+        wki_reserve(&self->slots, &self->slot_capacity, total, sizeof *self->slots) ||
+        (self->shards && wki_reserve(&self->shards, &self->shard_capacity, total, sizeof *self->shards))) {
         return 0;
     }
     for (size_t i = 0; i < count; i++) {
@@ -75,6 +76,9 @@ static wk_status add_group(wk_optimizer *self, wk_tensors parameters, const wki_
     }
     self->groups[self->group_count++] = group;
     self->count = group->end;
+    if (self->shards) {
+        wki_shard_last_group(self);
+    }
     return WK_OK;
 }
 
@@ -158,6 +162,8 @@ wk_optimizer *wk_optimizer_combine(wk_optimizer *first, wk_optimizer *second) {
     if (!wki_optimizer_check(first, "optimizer_combine") && !wki_optimizer_check(second, "optimizer_combine")) {
         if (first == second) {
             wki_fail(WK_ERROR_ARGUMENT, "the two optimizers are the same one");
+        } else if (first->shards || second->shards) {
+            wki_fail(WK_ERROR_ARGUMENT, "one of the two is sharded. Combine them first, and shard the result.");
         } else {
             absorb(first, second);
         }
@@ -196,6 +202,8 @@ void wk_optimizer_free(wk_optimizer *optimizer) {
     wki_free(optimizer->groups);
     wki_free(optimizer->parameters);
     wki_free(optimizer->slots);
+    wki_free(optimizer->shards);
+    wki_free(optimizer->loads);
     wki_free(optimizer);
 }
 

@@ -7,6 +7,7 @@
 #include <wick/custom_optimizer.h>
 
 #include "core/backend/optimizer.h"
+#include "optim/shards.h"
 
 /* Every rule's hyperparameters start with these two, and its own follow from WKI_FIRST_OWN on. */
 enum { WKI_LR, WKI_INITIAL_LR, WKI_FIRST_OWN, WKI_MAX_HYPERPARAMETERS = WKI_FIRST_OWN + WK_MAX_HYPERPARAMETERS };
@@ -90,6 +91,7 @@ typedef struct wki_rule {
     bool has_no_step;     /* the rule has no use for a count of steps */
     bool fills_at_step_1; /* the kernel fills the state itself then, so state that comes later restarts the count */
     bool is_for_matrices;
+    bool needs_whole_tensors; /* so ranks cannot share one */
 
     /* Refuses values that are each in range but do not go together. It may be NULL. */
     wk_status (*check)(const double *values);
@@ -151,7 +153,10 @@ struct wk_optimizer {
     /* One of each for each parameter. */
     wk_tensor **parameters;
     wki_slot *slots;
-    size_t count, parameter_capacity, slot_capacity;
+    wki_shard *shards; /* NULL unless the optimizer is sharded */
+    size_t count, parameter_capacity, slot_capacity, shard_capacity;
+    wki_sharding sharding;
+    int64_t *loads; /* for each rank, the elements of the whole tensors that it has been given */
 };
 
 /* The whole bodies of a built-in rule's public calls. */
@@ -189,6 +194,10 @@ unsigned wki_needed_state(const wki_group *group);
 wk_status wki_ready_state(wk_optimizer *optimizer, const wki_group *group, size_t index, unsigned needed);
 /* The count of skipped steps, borrowed, on the parameters' device. */
 wk_tensor *wki_skipped_steps(wk_optimizer *optimizer);
+
+/* wk_optimizer_state, for a call that has entered. `wholes`, unless NULL, has a copy to list in place of each tensor of
+ * state that is sharded, WKI_MAX_STATE for each parameter. */
+wk_status wki_optimizer_state(wk_optimizer *optimizer, wk_state *state, const char *prefix, wk_tensor *const *wholes);
 
 /* step.c */
 wki_placement wki_placement_of(const wki_array *array);

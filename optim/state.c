@@ -6,6 +6,7 @@
 
 #include "core/runtime/error.h"
 #include "core/runtime/scope.h"
+#include "core/state/list.h"
 #include "optim/optimizer.h"
 #include "optim/parameters.h"
 
@@ -34,6 +35,9 @@ wk_status wki_ready_state(wk_optimizer *optimizer, const wki_group *group, size_
     wki_slot *slot = &optimizer->slots[index];
     wk_tensor *parameter = optimizer->parameters[index];
     slot->is_private = false;
+    if (wki_check_shard(optimizer, index)) {
+        return wk_error();
+    }
     wk_scope scope = wk_scope_begin();
     if (slot->step && rule->fills_at_step_1 && needed && !slot->state[0]) {
         wk_zero_(slot->step);
@@ -46,7 +50,7 @@ wk_status wki_ready_state(wk_optimizer *optimizer, const wki_group *group, size_
             wki_follow(slot->state[k], parameter, wk_dtype_of(parameter));
         } else if (needed >> k & 1) {
             double value = rule->initial_state ? group->values.v[rule->initial_state] : 0;
-            slot->state[k] = wki_ref(wk_full_like(parameter, value));
+            slot->state[k] = wki_ref(wk_full_like(wki_own_view(wki_partial_shard(optimizer, index), parameter), value));
         }
     }
     wk_scope_end(scope, NULL);
@@ -87,7 +91,25 @@ static void add_count(wk_state *state, const char *prefix, const char *name, wk_
     wk_state_set_range(state, prefix, name, 0, WKI_MAX_COUNT);
 }
 
-static void add_group_state(wk_optimizer *optimizer, size_t index, wk_state *state, const char *prefix) {
+/* `whole` is a copy of all ranks' parts, or NULL. */
+static void add_tensor(const wk_optimizer *optimizer, size_t index, int k, wk_tensor *whole, wk_state *state,
+                       const char *prefix, const char *name) {
+    const wki_shard *shard = optimizer->shards ? &optimizer->shards[index] : NULL;
+    wk_tensor *own = optimizer->slots[index].state[k];
+    if (whole) {
+        wki_state_add_copy(state, prefix, name, whole, "load a sharded optimizer through wk_optimizer_state");
+    } else if (shard && shard->dim >= 0) {
+        wk_ints start = {.n = shard->shape.n};
+        start.v[shard->dim] = shard->own_begin;
+        wki_state_add_part(state, prefix, name, own, shard->shape, start,
+                           "have all ranks call wk_optimizer_consolidated_state, and use rank 0's");
+    } else {
+        wk_state_add_tensor(state, prefix, name, own);
+    }
+}
+
+static void add_group_state(wk_optimizer *optimizer, size_t index, wk_tensor *const *wholes, wk_state *state,
+                            const char *prefix) {
     wki_group *group = optimizer->groups[index];
     const wki_rule *rule = group->rule;
     const char *advice = "make the groups that the run began with";
@@ -114,7 +136,8 @@ static void add_group_state(wk_optimizer *optimizer, size_t index, wk_state *sta
         }
         for (int k = 0; k < WKI_MAX_STATE; k++) {
             if (slot->state[k]) {
-                wk_state_add_tensor(state, prefix, entry_name("state", i, rule->state_names[k]).text, slot->state[k]);
+                add_tensor(optimizer, i, k, wholes ? wholes[i * WKI_MAX_STATE + (size_t)k] : NULL, state, prefix,
+                           entry_name("state", i, rule->state_names[k]).text);
             }
         }
     }
@@ -135,10 +158,22 @@ static void add_state_on_demand(wk_state *state, const char *prefix, const char 
         for (int k = 0; index >= group->first && index < group->end && k < WKI_MAX_STATE && names[k]; k++) {
             if (strcmp(name, entry_name("state", index, names[k]).text) == 0 &&
                 !wki_ready_state(optimizer, group, index, 1U << k)) {
-                wk_state_add_tensor(state, prefix, name, optimizer->slots[index].state[k]);
+                add_tensor(optimizer, index, k, NULL, state, prefix, name);
             }
         }
     }
+}
+
+wk_status wki_optimizer_state(wk_optimizer *optimizer, wk_state *state, const char *prefix, wk_tensor *const *wholes) {
+    wk_state_require_text(state, prefix, "type",
+                          optimizer->part_count > 1 ? "combined" : optimizer->parts[0].rule->name,
+                          "use the optimizer that the run began with");
+    for (size_t g = 0; g < optimizer->group_count; g++) {
+        add_group_state(optimizer, g, wholes, state, prefix);
+    }
+    add_count(state, prefix, "skipped_steps", wki_skipped_steps(optimizer));
+    wk_state_set_optional(state, prefix, "skipped_steps");
+    return wk_state_on_unexpected(state, prefix, add_state_on_demand, optimizer);
 }
 
 wk_status wk_optimizer_state(wk_optimizer *optimizer, wk_state *state, const char *prefix) {
@@ -146,15 +181,7 @@ wk_status wk_optimizer_state(wk_optimizer *optimizer, wk_state *state, const cha
         return wk_error();
     }
     bool entered = wki_enter("optimizer_state", WKI_CALLER);
-    wk_state_require_text(state, prefix, "type",
-                          optimizer->part_count > 1 ? "combined" : optimizer->parts[0].rule->name,
-                          "use the optimizer that the run began with");
-    for (size_t g = 0; g < optimizer->group_count; g++) {
-        add_group_state(optimizer, g, state, prefix);
-    }
-    add_count(state, prefix, "skipped_steps", wki_skipped_steps(optimizer));
-    wk_state_set_optional(state, prefix, "skipped_steps");
-    wk_state_on_unexpected(state, prefix, add_state_on_demand, optimizer);
+    wki_optimizer_state(optimizer, state, prefix, NULL);
     wki_leave(entered);
     return wk_error();
 }

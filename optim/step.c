@@ -104,7 +104,7 @@ static wk_status check_state(wk_optimizer *self, const wki_group *group, size_t 
         return refuse_misfit(self, index, "step count", slot->step);
     }
     slot->step_data = wki_array_of(slot->step).data;
-    wki_array parameter = wki_array_of(self->parameters[index]);
+    wki_array parameter = wki_own_array(wki_partial_shard(self, index), wki_array_of(self->parameters[index]));
     bool is_private = !slot->step || wki_is_sole_owner(slot->step);
     slot->is_flat = flat_length(&parameter) > 0;
     for (int k = 0, used = 0; k < WKI_MAX_STATE; k++) {
@@ -129,8 +129,8 @@ static wk_status make_job(const plan *p, const wki_group *group, unsigned needed
     size_t index = p->indices[entry];
     wki_slot *slot = &self->slots[index];
     wki_array *arrays = p->jobs[entry].arrays;
-    const wki_array *parameter = &p->findings[entry].parameter;
-    const wki_array *grad = &p->findings[entry].grad;
+    wki_array *parameter = &p->findings[entry].parameter;
+    wki_array *grad = &p->findings[entry].grad;
     wki_placement placement = wki_placement_of(parameter);
     bool moved = placement.data != slot->checked.data || placement.geometry != slot->checked.geometry;
     if (moved && check_placements(self)) {
@@ -143,13 +143,22 @@ static wk_status make_job(const plan *p, const wki_group *group, unsigned needed
         return wk_error();
     }
     UPDATE(p->jobs[entry].step, slot->step_data);
+    /* Every rank has all of the gradients, and so finds their norm alone. */
+    const wki_shard *shard = self->shards ? wki_partial_shard(self, index) : NULL;
+    if (shard) {
+        update_array(&p->grads[entry], grad, grad->data);
+        *parameter = wki_own_array(shard, *parameter);
+        *grad = wki_own_array(shard, *grad);
+    }
     bool is_flat = slot->is_flat && !group->rule->is_for_matrices && lie_alike(grad, parameter);
     int64_t length = flat_length(parameter);
     UPDATE(p->lengths[entry], length);
     const wki_array flat = {NULL, &p->lengths[entry], &unit_stride, 1, parameter->dtype, false};
     update_array(&arrays[WKI_PARAMETER], is_flat ? &flat : parameter, parameter->data);
     update_array(&arrays[WKI_GRAD], is_flat ? &flat : grad, grad->data);
-    update_array(&p->grads[entry], is_flat ? &flat : grad, grad->data);
+    if (!shard) {
+        update_array(&p->grads[entry], &arrays[WKI_GRAD], grad->data);
+    }
     for (int k = 0, used = 0; needed >> k; k++) {
         if (needed >> k & 1) {
             wki_array state = is_flat ? flat : wki_array_of(slot->state[k]);
@@ -253,7 +262,8 @@ static void update_group(const wki_group *group) {
     }
 }
 
-static void update_all(wk_optimizer *self, const double *clip_factor) {
+static void update_all(const plan *p, const double *clip_factor) {
+    wk_optimizer *self = p->optimizer;
     for (size_t g = 0; g < self->group_count && !wk_error(); g++) {
         wki_group *group = self->groups[g];
         group->step.clip_factor = clip_factor;
@@ -261,17 +271,24 @@ static void update_all(wk_optimizer *self, const double *clip_factor) {
             group->rule->prepare(&group->step);
         }
     }
+    if (self->shards && wki_agree_on_step(self, p->indices, p->count)) {
+        return;
+    }
     for (size_t g = 0; g < self->group_count && !wk_error(); g++) {
         if (self->groups[g]->step.count > 0) {
             update_group(self->groups[g]);
         }
+    }
+    if (self->shards) {
+        wki_exchange_parameters(self, p->indices, p->count);
     }
 }
 
 /* It clips if `max_norm` is not NULL, and then returns the norm. */
 static wk_tensor *step(wk_optimizer *self, const double *max_norm, const wk_clip_options *options, const char *call,
                        const void *caller) {
-    if (wki_optimizer_check_idle(self, call)) {
+    /* With an error pending, a sharded optimizer goes on to tell the other ranks. */
+    if (wki_optimizer_check_idle(self, call) && (!self || !self->shards || self->is_stepping)) {
         return NULL;
     }
     bool entered = wki_enter(call, caller);
@@ -282,13 +299,13 @@ static wk_tensor *step(wk_optimizer *self, const double *max_norm, const wk_clip
 
     plan p = {.optimizer = self, .device = wk_device_of(self->parameters[0])};
     wki_clip clip = {NULL, NULL};
-    if (!make_plan(&p) && max_norm && wki_skipped_steps(self)) {
+    if (!wk_error() && !make_plan(&p) && max_norm && wki_skipped_steps(self)) {
         clip = wki_clip_measure(p.device, p.grads, p.count, *max_norm, options, self->skipped);
     }
     if (clip.norm) {
         wki_bump_version(self->skipped);
     }
-    update_all(self, clip.factor);
+    update_all(&p, clip.factor);
 
     self->is_stepping = false;
     wk_tensor *norm = wk_scope_end(scope, wk_error() ? NULL : clip.norm);
