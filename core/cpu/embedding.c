@@ -1,16 +1,10 @@
-/* Embedding and its gradient. Backward first sorts the positions by their index, so that each row of the table is
+/* Embedding's gradient. The positions are sorted by their index, so that each row of the table is
  * summed by one thread, in the order of the positions, and written once. */
 #include "core/backend/embedding.h"
 
 #include "core/cpu/parallel.h"
 #include "core/cpu/stream.h"
 #include "core/runtime/allocator.h"
-
-static wk_status embedding(const wki_embedding_args *args) {
-    wki_array index = {args->indices.data, args->rows.sizes, (const int64_t[]){1, 0}, 2, WK_I64, false};
-    wk_status status = wki_cpu_check_index(&args->indices, args->table.sizes[0]);
-    return status ? status : wki_cpu_gather(&args->rows, &args->table, &index, 0);
-}
 
 typedef struct {
     wki_stream table, rows;
@@ -71,6 +65,7 @@ static wk_status embedding_backward(const wki_embedding_args *args) {
     enum { ROW_OVERHEAD_CYCLES = 30 };
     backward_pass pass = {.table_rows = args->table.sizes[0], .width = args->table.sizes[1]};
     int64_t count = args->indices.sizes[0];
+    /* A write that bumped no version may have changed them since. */
     wk_status status = wki_cpu_check_index(&args->indices, pass.table_rows);
     if (status || wki_array_numel(&args->table) == 0) {
         return status;
@@ -90,4 +85,4 @@ static wk_status embedding_backward(const wki_embedding_args *args) {
     return WK_OK;
 }
 
-const wki_embedding_kernels wki_cpu_embedding = {.embedding = embedding, .embedding_backward = embedding_backward};
+const wki_embedding_kernels wki_cpu_embedding = {.embedding_backward = embedding_backward};

@@ -38,23 +38,22 @@ static wk_status plan_embedding(wki_call *call) {
     return wki_result_row_major(call, shape, weight->dtype);
 }
 
-static wk_status run_kernel(wk_status (*kernel)(const wki_embedding_args *), const wki_call *call,
-                            const wk_tensor *table, wk_tensor *rows) {
-    wk_tensor *indices = wk_contiguous(wk_to_dtype(call->inputs.v[INDICES], WK_I64));
-    if (!indices) {
-        return wk_error();
-    }
-    wki_geometry vector = wki_row_major(&WK_INTS(wk_numel(indices)));
-    vector.offset = indices->geometry.offset;
-    rows = wk_reshape(rows, WK_INTS(wk_numel(indices), wki_shape(table)->v[1]));
+/* The indices as a contiguous int64 vector, and `rows` as a matrix with a row for each. */
+static wki_embedding_args flattened(const wki_call *call, const wk_tensor *table, wk_tensor *rows) {
     const lookup *a = call->attributes;
-    return !rows ? wk_error()
-                 : kernel(&(wki_embedding_args){wki_array_of(table), wki_array_as(indices, &vector), wki_array_of(rows),
-                                                a->padding});
+    int64_t count = wk_numel(call->inputs.v[INDICES]);
+    wk_tensor *indices = wk_view(wk_contiguous(wk_to_dtype(call->inputs.v[INDICES], WK_I64)), WK_INTS(count));
+    rows = wk_reshape(rows, WK_INTS(count, wki_shape(table)->v[1]));
+    return (wki_embedding_args){wki_array_of(table), wki_array_of(indices), wki_array_of(rows), a->padding};
 }
 
 static wk_status run_embedding(const wki_call *call) {
-    return run_kernel(call->backend->embedding->embedding, call, call->inputs.v[VALUES], call->outputs[0]);
+    wki_embedding_args args = flattened(call, call->inputs.v[VALUES], call->outputs[0]);
+    if (wk_error() || call->backend->check_index(&args.indices, args.table.sizes[0])) {
+        return wk_error();
+    }
+    wki_array across_rows = {args.indices.data, args.rows.sizes, (const int64_t[]){1, 0}, 2, WK_I64, false};
+    return call->backend->gather(&args.rows, &args.table, &across_rows, 0);
 }
 
 static wk_status plan_backward(wki_call *call) {
@@ -64,7 +63,8 @@ static wk_status plan_backward(wki_call *call) {
 }
 
 static wk_status run_backward(const wki_call *call) {
-    return run_kernel(call->backend->embedding->embedding_backward, call, call->outputs[0], call->inputs.v[VALUES]);
+    wki_embedding_args args = flattened(call, call->outputs[0], call->inputs.v[VALUES]);
+    return wk_error() ? wk_error() : call->backend->embedding->embedding_backward(&args);
 }
 
 static wk_tensor *backward_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
