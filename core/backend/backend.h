@@ -120,6 +120,9 @@ typedef struct wki_backend {
 
     /* Fails with WK_ERROR_INDEX, the value and its position, unless every int64 in `index` lies in [0, bound). */
     wk_status (*check_index)(const wki_array *index, int64_t bound);
+    /* Fails with WK_ERROR_ARGUMENT if any bool in `flags` is set. `format` is a literal that takes one PRId64, the
+     * first such position. */
+    wk_status (*check_flags)(const wki_array *flags, const char *format);
     /* The three arrays have one rank, of 1 or more, and the index is valid. It has the shape of gather's `out` and of
      * scatter_add's `source`, and often a stride of 0 along all but `dim`. scatter_add adds in order along dim. Neither
      * needs memory. */

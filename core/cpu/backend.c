@@ -106,6 +106,7 @@ static const wki_backend backend = {
     .softmax_backward = wki_cpu_softmax_backward,
     .search_sorted = wki_cpu_search_sorted,
     .check_index = wki_cpu_check_index,
+    .check_flags = wki_cpu_check_flags,
     .gather = wki_cpu_gather,
     .scatter_add = wki_cpu_scatter_add,
     .accumulate = wki_cpu_accumulate,

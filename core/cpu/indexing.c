@@ -6,22 +6,37 @@
 #include "core/cpu/stream.h"
 #include "core/runtime/error.h"
 
-wk_status wki_cpu_check_index(const wki_array *index, int64_t bound) {
+/* The first row-major position whose value is outside [0, bound), or -1. */
+static int64_t find_outside(const wki_array *array, int64_t bound, int64_t *value) {
     wki_stream stream;
-    wki_stream_open_row_major(&stream, index, wki_loops_for[WK_I64]);
+    wki_stream_open_row_major(&stream, array, wki_loops_for[WK_I64]);
     wki_buffer buffer;
-    for (int64_t first = 0, length = wki_array_numel(index); first < length; first += WKI_BLOCK) {
+    for (int64_t first = 0, length = wki_array_numel(array); first < length; first += WKI_BLOCK) {
         int64_t count = wki_min(WKI_BLOCK, length - first);
         const int64_t *values = wki_stream_read(&stream, first, count, &buffer);
         for (int64_t i = 0; i < count; i++) {
             if (values[i] < 0 || values[i] >= bound) {
-                return wki_fail(WK_ERROR_INDEX,
-                                "index %" PRId64 " at position %" PRId64 " is out of range for size %" PRId64,
-                                values[i], first + i, bound);
+                *value = values[i];
+                return first + i;
             }
         }
     }
+    return -1;
+}
+
+wk_status wki_cpu_check_index(const wki_array *index, int64_t bound) {
+    int64_t value = 0;
+    int64_t position = find_outside(index, bound, &value);
+    if (position >= 0) {
+        return wki_fail(WK_ERROR_INDEX, "index %" PRId64 " at position %" PRId64 " is out of range for size %" PRId64,
+                        value, position, bound);
+    }
     return WK_OK;
+}
+
+wk_status wki_cpu_check_flags(const wki_array *flags, const char *format) {
+    int64_t position = find_outside(flags, 1, &(int64_t){0});
+    return position >= 0 ? wki_fail(WK_ERROR_ARGUMENT, format, position) : WK_OK;
 }
 
 /* Each element of `plain` pairs with the element of `table` at the same place, but for the index along one dimension.

@@ -49,6 +49,7 @@ wk_status wki_cpu_softmax_backward(const wki_array *out, const wki_array *grad, 
                                    bool logarithm);
 wk_status wki_cpu_search_sorted(const wki_array *out, const wki_array *sorted, const wki_array *values);
 wk_status wki_cpu_check_index(const wki_array *index, int64_t bound);
+wk_status wki_cpu_check_flags(const wki_array *flags, const char *format);
 wk_status wki_cpu_gather(const wki_array *out, const wki_array *in, const wki_array *index, int dim);
 wk_status wki_cpu_scatter_add(const wki_array *out, const wki_array *source, const wki_array *index, int dim);
 wk_status wki_cpu_accumulate(const wki_array *out, const wki_array *in);

@@ -129,6 +129,13 @@ typedef struct {
     wk_generator *generator;
 } sample_attributes;
 
+static void check_flags(const wki_call *call, const wk_tensor *flags, const char *format) {
+    wki_array array = wki_array_of(flags);
+    if (!wk_error()) {
+        call->backend->check_flags(&array, format);
+    }
+}
+
 static wk_status plan_multinomial(wki_call *call) {
     const sample_attributes *a = call->attributes;
     wk_tensor *weights = call->inputs.v[0];
@@ -139,20 +146,17 @@ static wk_status plan_multinomial(wki_call *call) {
     if (a->count < 1) {
         return wki_fail(WK_ERROR_ARGUMENT, "the count must be positive, not %" PRId64, a->count);
     }
+    int64_t needed = a->replacement ? 1 : a->count;
+    if (shape.v[shape.n - 1] < needed) {
+        return wki_fail(WK_ERROR_ARGUMENT, "weights of shape %s have fewer than %" PRId64 " classes",
+                        wki_shape_text(weights).text, needed);
+    }
     wki_require_floating(weights, "the weights");
     wk_tensor *zero = wk_scalar_int(0);
-    wk_tensor *invalid = wk_logical_not(wk_logical_and(wk_isfinite(weights), wk_ge(weights, zero)));
-    if (wk_item(wk_sum(invalid)) > 0) {
-        int64_t position = (int64_t)wk_item(wk_argmax(invalid));
-        return wki_fail(WK_ERROR_ARGUMENT, "weights must be finite and not negative, but element %" PRId64 " is %g",
-                        position, wk_item(wk_select(wk_flatten(weights, 0, -1), 0, position)));
-    }
-    int64_t needed = a->replacement ? 1 : a->count;
-    wk_tensor *lacking = wk_lt(wk_sum_dims(wk_gt(weights, zero), WK_INTS(-1), false), wk_scalar_int(needed));
-    if (wk_item(wk_sum(lacking)) > 0) {
-        return wki_fail(WK_ERROR_ARGUMENT, "row %.0f has fewer than %" PRId64 " positive weights",
-                        wk_item(wk_argmax(lacking)), needed);
-    }
+    check_flags(call, wk_logical_not(wk_logical_and(wk_isfinite(weights), wk_ge(weights, zero))),
+                "weights must be finite and not negative, but element %" PRId64 " is not");
+    check_flags(call, wk_lt(wk_sum_dims(wk_gt(weights, zero), WK_INTS(-1), false), wk_scalar_int(needed)),
+                "row %" PRId64 " has fewer positive weights than the classes that it must give");
     shape.v[shape.n - 1] = a->count;
     return wk_error() ? wk_error() : wki_result_row_major(call, shape, WK_I64);
 }
