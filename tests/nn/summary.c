@@ -121,3 +121,36 @@ TEST(a_summary_survives_each_allocation_failing) {
     assert_values(wk_get_buffer(model, "calls"), 0);
     wk_module_free(model);
 }
+
+/* printed.py has the same model. */
+TEST(a_model_prints_as_in_pytorch) {
+    wk_module *block = wk_module_new("Block", NULL, NULL, 0);
+    wk_module_set_extra_repr(block, "depth=%d", 3);
+    wk_add_module(block, "act", wk_identity_new());
+    wk_embedding_options padded = WK_EMBEDDING_DEFAULTS;
+    padded.padding_idx = -1;
+    wk_activation_options in_place = {sizeof in_place, true, 1e16};
+    wk_module *model = wk_sequential_new(WK_MODULES(
+        wk_sequential_new(WK_MODULES(wk_linear_new(3, 2, NULL), block, wk_sequential_new((wk_modules){NULL, 0}))),
+        wk_embedding_new(5, 2, NULL), wk_embedding_new(5, 2, &padded), wk_dropout_new(0, NULL),
+        wk_dropout1d_new(1e-5, NULL),
+        wk_dropout2d_new(0.25, &(wk_dropout_options){sizeof(wk_dropout_options), true, NULL}),
+        wk_dropout3d_new(1.0 / 3, NULL), wk_relu_new(NULL), wk_silu_new(&in_place), wk_leaky_relu_new(&in_place),
+        wk_sigmoid_new(NULL), wk_tanh_new(NULL), wk_gelu_new(WK_GELU_EXACT), wk_gelu_new(WK_GELU_TANH),
+        wk_softplus_new(NULL), wk_softmax_new(-1), wk_log_softmax_new(1), wk_flatten_new(1, -1),
+        wk_conv2d_new(1, 2, WK_INTS(3), NULL), wk_conv_transpose1d_new(1, 2, WK_INTS(3), NULL),
+        wk_max_pool2d_new(WK_INTS(2), NULL), wk_avg_pool1d_new(WK_INTS(2), NULL),
+        wk_adaptive_avg_pool2d_new(WK_INTS(1)), wk_layer_norm_new(WK_INTS(4), NULL), wk_rms_norm_new(WK_INTS(4), NULL),
+        wk_group_norm_new(2, 4, NULL), wk_instance_norm2d_new(4, NULL), wk_lstm_new(2, 3, NULL),
+        wk_gru_cell_new(2, 3, NULL)));
+    FILE *file = fmemopen(written, sizeof written, "w");
+    wk_module_print(model, file);
+    fclose(file);
+    wk_module_free(model);
+    char expected[sizeof written] = "";
+    file = fopen(WICK_SOURCE_DIR "/tests/nn/printed.txt", "r");
+    ck_assert_ptr_nonnull(file);
+    ck_assert_uint_gt(fread(expected, 1, sizeof expected - 1, file), 0);
+    fclose(file);
+    ck_assert_msg(strcmp(written, expected) == 0, "%s", written);
+}
