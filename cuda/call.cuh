@@ -55,6 +55,25 @@ struct Grid {
 
 constexpr int64_t MAX_BLOCKS = INT32_MAX, MAX_BLOCKS_YZ = 65535;
 
+/* Every launch comes through here. An empty grid launches nothing. */
+template <typename... Parameters, typename... Arguments>
+void launch_in(wki_cuda_call *call, void (*kernel)(Parameters...), Grid grid, const Arguments &...arguments) {
+    static_assert((sizeof(Parameters) + ... + 0) <= 4096, "older drivers take no more");
+    if (call->status || grid.blocks == 0 || grid.blocks_y == 0 || grid.blocks_z == 0) {
+        return;
+    }
+    if (grid.blocks > MAX_BLOCKS || grid.blocks_y > MAX_BLOCKS_YZ || grid.blocks_z > MAX_BLOCKS_YZ) {
+        wki_cuda_fail(call, WK_ERROR_UNSUPPORTED, "the tensors are too large for this CUDA kernel");
+        return;
+    }
+    cudaLaunchConfig_t config = {};
+    config.gridDim = dim3(grid.blocks, grid.blocks_y, grid.blocks_z);
+    config.blockDim = grid.threads;
+    config.dynamicSmemBytes = grid.shared_bytes;
+    config.stream = call->stream;
+    wki_cuda_check(call, cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+}
+
 /* Matrices at even steps: element (i, j) of matrix b lies at b * batch_stride + i * row_stride + j * column_stride. */
 struct Matrices {
     const void *data;
@@ -74,23 +93,9 @@ struct Call : wki_cuda_call {
     }
     Call(const Call &) = delete;
 
-    /* An empty grid launches nothing. */
     template <typename... Parameters, typename... Arguments>
     void launch(void (*kernel)(Parameters...), Grid grid, const Arguments &...arguments) {
-        static_assert((sizeof(Parameters) + ... + 0) <= 4096, "older drivers take no more");
-        if (status || grid.blocks == 0 || grid.blocks_y == 0 || grid.blocks_z == 0) {
-            return;
-        }
-        if (grid.blocks > MAX_BLOCKS || grid.blocks_y > MAX_BLOCKS_YZ || grid.blocks_z > MAX_BLOCKS_YZ) {
-            wki_cuda_fail(this, WK_ERROR_UNSUPPORTED, "the tensors are too large for this CUDA kernel");
-            return;
-        }
-        cudaLaunchConfig_t config = {};
-        config.gridDim = dim3(grid.blocks, grid.blocks_y, grid.blocks_z);
-        config.blockDim = grid.threads;
-        config.dynamicSmemBytes = grid.shared_bytes;
-        config.stream = stream;
-        wki_cuda_check(this, cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+        launch_in(this, kernel, grid, arguments...);
     }
 
     /* For a loop that steps by grid_threads(): a thread for each item, up to a few times what the device holds. */

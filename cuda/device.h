@@ -46,6 +46,7 @@ struct wki_cuda_device {
     wki_cuda_pool pool;
     struct cublasContext *blas;
     struct wki_cuda_fault_slot *spare_fault_slots;
+    struct wki_nccl_comm *communicators;
 };
 
 extern const wki_plugin_host *wki_cuda_host;

@@ -88,7 +88,9 @@ static void report(wki_cuda_call *call, const wki_cuda_fault_record *record) {
     }
     int64_t position = (int64_t)(~record->parts[0] >> WKI_FAULT_PIECE_BITS);
     char finding[384];
-    snprintf(finding, sizeof finding, record->origin.format, (int64_t)value, position, record->bound);
+    /* A kernel on a communicator's stream may be in the middle of writing the record. */
+    const char *format = record->origin.format ? record->origin.format : "a collective found an error";
+    snprintf(finding, sizeof finding, format, (int64_t)value, position, record->bound);
     wki_site site = record->origin.site;
     bool has_path = site.path && site.path[0];
     wki_cuda_fail(call, record->origin.status, "an earlier %s%s%s%s%s failed on cuda:%d: %s",

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "core/backend/version.h"
+#include "cuda/collectives.h"
 #include "cuda/device.h"
 
 /* Every kernel returns a wk_status, and on the machines that CUDA serves a callee may ignore its arguments. */
@@ -38,6 +39,7 @@ static wki_plugin plugin = {.start = wki_cuda_start,
                             .check = wki_cuda_raise_fault,
                             .faults_raised = wki_cuda_faults_raised,
                             .check_digest = wki_cuda_check_digest,
+                            .nccl = &wki_cuda_nccl,
                             .transfer = wki_cuda_transfer,
                             .prefetch = wki_cuda_prefetch,
                             .memory_stat = wki_cuda_memory_stat,

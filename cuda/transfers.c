@@ -1,6 +1,7 @@
 /* Copies between the host and a device, and between devices. Only a copy to the host waits. */
 #include <string.h>
 
+#include "cuda/collectives.h"
 #include "cuda/device.h"
 
 enum { STAGING_ALIGNMENT = 256 }; /* the copy engines are fastest from aligned addresses */
@@ -73,7 +74,8 @@ wk_status wki_cuda_receive(wki_cuda_call *call, void *host_data, const void *dev
         return call->status;
     }
     cudaError_t result = cudaMemcpyAsync(host_data, device_data, bytes, cudaMemcpyDeviceToHost, call->stream);
-    return wki_cuda_check(call, result == cudaSuccess ? cudaStreamSynchronize(call->stream) : result, "download");
+    wki_cuda_check(call, result == cudaSuccess ? cudaStreamSynchronize(call->stream) : result, "download");
+    return wki_cuda_check_communicators(call);
 }
 
 /* The fault comes first, so that no value that it spoiled reaches the caller. */

@@ -43,6 +43,8 @@ typedef struct {
     /* Leaves a fault unless a tensor that activation checkpointing has computed again has the digest that it had. */
     wk_status (*check_digest)(const uint64_t *expected, const wki_array *in);
 
+    const struct wki_nccl_calls *nccl;
+
     /* Copies from one device to another, in order with the work of both. */
     wk_status (*transfer)(void *to, const void *from, size_t bytes);
     /* The back end's `allocate` and `upload` in one, beside the work that is queued and not behind it. */

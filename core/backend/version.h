@@ -8,6 +8,7 @@
 #include "core/backend/dropout.h"
 #include "core/backend/embedding.h"
 #include "core/backend/loss.h"
+#include "core/backend/nccl.h"
 #include "core/backend/normalization.h"
 #include "core/backend/optimizer.h"
 #include "core/backend/plugin.h"
@@ -26,6 +27,7 @@ static inline uint64_t wki_plugin_version(void) {
                               WKI_FORMULA_COUNT,
                               sizeof(wki_plugin),
                               sizeof(wki_plugin_host),
+                              sizeof(wki_nccl_calls),
                               sizeof(wki_backend)};
     uint64_t version = 0;
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {

@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(TILE *TILE) multiply(const __grid_constant__ P
 
 } // namespace
 
-wk_status wki_cuda_multiply_integers(wki_cuda_call *outer, const wki_matmul_args *args) {
+wk_status wki_cuda_multiply_integers(wki_cuda_call *call, const wki_matmul_args *args) {
     const wki_array &out = args->out;
     int rows = out.rank - 2, columns = out.rank - 1;
     Product p = {};
@@ -73,7 +73,6 @@ wk_status wki_cuda_multiply_integers(wki_cuda_call *outer, const wki_matmul_args
         }
     }
     int64_t tiles = p.batches.count * divide_up(p.m, TILE) * divide_up(p.n, TILE);
-    Call call(out);
-    call.launch(multiply, {smaller(tiles, MAX_BLOCKS), dim3(TILE, TILE)}, p, tiles);
-    return outer->status = call.status;
+    launch_in(call, multiply, {smaller(tiles, MAX_BLOCKS), dim3(TILE, TILE)}, p, tiles);
+    return call->status;
 }
