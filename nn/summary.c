@@ -163,7 +163,7 @@ static void add_rows(table *t, wk_module *module, const char *name, int indent) 
     for (size_t i = 0; i < children.n; i++) {
         add_rows(t, children.v[i].child, children.v[i].name, indent + INDENT);
     }
-    tally sum = tally_of((wk_tensors){t->met > first ? t->parameters.v + first : NULL, t->met - first});
+    tally sum = t->met > first ? tally_of((wk_tensors){t->parameters.v + first, t->met - first}) : (tally){0};
     r->count = count_text(sum.elements);
     if (sum.frozen > 0) {
         append(&r->notes, "%s%s frozen", *r->notes.text ? ", " : "",
