@@ -11,6 +11,11 @@ add_dependencies(wick_model_trial wick_examples)
 wick_add_suite(models training.c)
 target_link_libraries(test_models PRIVATE wick_model_trial)
 
+if(COMMAND wick_add_simulated_suite)
+  wick_add_simulated_suite(models_on_gpu on_gpu.c)
+  target_link_libraries(test_models_on_gpu PRIVATE wick_model_trial)
+endif()
+
 add_executable(record_model record.c)
 target_link_libraries(record_model PRIVATE wick_model_trial)
 target_link_options(record_model PRIVATE LINKER:--wrap=wk_relu LINKER:--wrap=wk_relu_)
