@@ -1,2 +1,5 @@
 wick_add_suite(loop trainer.c fit.c accumulate.c steps.c monitor.c evaluate.c resume.c metrics.c tensorboard.c curves.c progress.c memory.c)
 wick_add_suite(threads threads.c)
+if(COMMAND wick_add_simulated_suite AND WICK_WITH_HDF5 AND WICK_WITH_JANSSON)
+  wick_add_simulated_suite(loop_cuda trainer.c cuda.c)
+endif()

@@ -66,7 +66,7 @@ wk_tensor *trainer_weights(const trainer *self) {
     wk_tensor *all = wk_zeros(WK_INTS(0), WK_F64, WK_CPU);
     for (size_t k = 0; k < COUNT_OF(lists); k++) {
         for (size_t i = 0; i < lists[k].n; i++) {
-            all = wk_cat(WK_TENSORS(all, wk_reshape(wk_detach(lists[k].v[i]), WK_INTS(-1))), 0);
+            all = wk_cat(WK_TENSORS(all, wk_reshape(wk_to_device(wk_detach(lists[k].v[i]), WK_CPU), WK_INTS(-1))), 0);
         }
     }
     return all;
