@@ -157,7 +157,7 @@ static wk_status update(const wki_group_step *step) {
     if (t->count > 0) {
         call_user(step->group, &t->update);
     }
-    for (size_t j = 0; j < t->backup_count; j++) {
+    for (size_t j = 0; t->backups && j < t->backup_count; j++) {
         const wki_array *arrays = t->backups[j].arrays;
         t->backups[j] = (wki_step_job){.arrays = {arrays[WKI_GRAD], arrays[WKI_PARAMETER]}};
     }

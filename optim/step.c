@@ -178,8 +178,8 @@ static wk_status find_grads(plan *p) {
         p->count += p->findings[p->count].grad_tensor != NULL;
         if (wki_grad_is_incomplete(self->parameters[i])) {
             return wki_fail(WK_ERROR_AUTOGRAD,
-                            "the gradient of parameter %zu is incomplete, because a backward pass failed midway. "
-                            "Clear the gradients, and run it again.",
+                            "the gradient of parameter %zu is incomplete: a backward pass failed midway, so clear the "
+                            "gradients and run it again; or wk_data_parallel_backward has yet to sum it over the ranks",
                             i);
         }
     }
