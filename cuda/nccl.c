@@ -51,16 +51,14 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-/* Failing. These three need the lock. */
+/* Failing. These four need the lock. */
 
-WK_PRINTF(2, 3) static void break_off(wki_nccl_comm *comm, const char *format, ...) {
+static void break_off(wki_nccl_comm *comm, const char *reason, const char *detail) {
     if (comm->is_broken) {
         return;
     }
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(comm->reason, sizeof comm->reason, format, arguments);
-    va_end(arguments);
+    snprintf(comm->reason, sizeof comm->reason, "%s%s%s", reason, detail && detail[0] ? ": " : "",
+             detail ? detail : "");
     /* Both are set before the abort lets the stream go on. */
     comm->is_broken = true;
     __atomic_store_n(&comm->beacon->is_aborted, 1, __ATOMIC_SEQ_CST);
@@ -70,12 +68,16 @@ WK_PRINTF(2, 3) static void break_off(wki_nccl_comm *comm, const char *format, .
     }
 }
 
+static void time_out(wki_nccl_comm *comm, const char *detail) {
+    char reason[64];
+    snprintf(reason, sizeof reason, "it passed the timeout of %g s", comm->timeout);
+    break_off(comm, reason, detail);
+}
+
 /* Returns whether NCCL is still at work on the call. */
 static bool is_in_progress(wki_nccl_comm *comm, ncclResult_t result) {
     if (result != ncclSuccess && result != ncclInProgress) {
-        const char *detail = comm->nccl->GetLastError(comm->handle);
-        break_off(comm, "%s%s%s", comm->nccl->GetErrorString(result), detail && detail[0] ? ": " : "",
-                  detail ? detail : "");
+        break_off(comm, comm->nccl->GetErrorString(result), comm->nccl->GetLastError(comm->handle));
     }
     return result == ncclInProgress;
 }
@@ -105,12 +107,12 @@ wk_status wki_cuda_check_communicators(wki_cuda_call *call) {
 
 /* With the lock, waits until NCCL has done its part of a call, which for a collective is to queue it. That takes
  * microseconds, unless it must first connect to the other ranks. */
-static void settle(wki_nccl_comm *comm, ncclResult_t result, const char *doing) {
+static void settle(wki_nccl_comm *comm, ncclResult_t result, const char *if_late) {
     double start = now();
     for (bool waits = is_in_progress(comm, result); waits; waits = poll_state(comm)) {
         double waited = now() - start;
         if (waited > comm->timeout) {
-            break_off(comm, "the other ranks did not %s within the timeout of %g s", doing, comm->timeout);
+            time_out(comm, if_late);
         }
         pthread_mutex_unlock(&comm->lock);
         if (waited < spin_time) {
@@ -134,8 +136,7 @@ static void *watch(void *argument) {
             seen = progress;
             since = now();
         } else if (progress % 2 == 1 && now() - since > comm->timeout) {
-            break_off(comm, "a collective passed the timeout of %g s: a rank has died, is late, or asked for another",
-                      comm->timeout);
+            time_out(comm, "a rank has died, is late, or asked for another collective");
         }
         double wake = now() + watch_interval;
         time_t seconds = (time_t)wake;
@@ -163,7 +164,7 @@ static wk_status new_id(char id[WKI_NCCL_ID_BYTES]) {
 
 static void abort_comm(wki_nccl_comm *comm, const char *reason) {
     pthread_mutex_lock(&comm->lock);
-    break_off(comm, "%s", reason);
+    break_off(comm, reason, NULL);
     pthread_mutex_unlock(&comm->lock);
 }
 
@@ -176,7 +177,7 @@ static void close_comm(wki_nccl_comm *comm) {
     }
     pthread_mutex_lock(&comm->lock);
     if (comm->handle) {
-        settle(comm, comm->nccl->CommFinalize(comm->handle), "finish");
+        settle(comm, comm->nccl->CommFinalize(comm->handle), "a rank did not close");
     }
     if (comm->handle) {
         comm->nccl->CommDestroy(comm->handle);
@@ -250,7 +251,8 @@ static void join_ranks(wki_cuda_call *call, wki_nccl_comm *comm, const char id[W
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     pthread_mutex_lock(&comm->lock);
-    settle(comm, comm->nccl->CommInitRankConfig(&comm->handle, comm->size, unique, comm->rank, &config), "join");
+    settle(comm, comm->nccl->CommInitRankConfig(&comm->handle, comm->size, unique, comm->rank, &config),
+           "a rank did not join");
     pthread_mutex_unlock(&comm->lock);
     if (!check_whole(call, comm)) {
         start_watchdog(call, comm);
@@ -331,7 +333,7 @@ static void queue(wki_cuda_call *call, wki_nccl_comm *comm, const wki_nccl_reque
     wki_cuda_mark_progress(call, comm->beacon, 2 * ticket - 1);
     pthread_mutex_lock(&comm->lock);
     if (comm->handle && !call->status) {
-        settle(comm, call_nccl(comm, request), "connect");
+        settle(comm, call_nccl(comm, request), "a rank did not connect");
     }
     pthread_mutex_unlock(&comm->lock);
     check_whole(call, comm);

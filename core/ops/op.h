@@ -37,7 +37,6 @@ typedef struct wki_op {
     unsigned updates;     /* the inputs that the kernel also writes, such as running statistics */
     unsigned same_as_out; /* the inputs that the kernel can read while it writes the very same elements */
     unsigned statistics;  /* the outputs that are by-products with no history */
-    bool takes_numbers;   /* its kernel is `map`, which alone can read a number from the host's memory */
     unsigned lowers;      /* the inputs that autocast converts from float32 to bfloat16 */
     unsigned widens;      /* and those that it converts from bfloat16 to float32 */
 
@@ -47,6 +46,7 @@ typedef struct wki_op {
     wk_status (*run)(const wki_call *call);
     /* A composed op has only `plan`, which runs with recording as it was: its parts make its history. */
     bool is_composed;
+    bool takes_numbers; /* its kernel is `map`, which alone can read a number from the host's memory */
 
     /* For each input, the inputs and outputs that its gradient needs. They are saved only if it is wanted. */
     unsigned saves[WKI_NAMED_INPUTS];

@@ -146,6 +146,24 @@ static wk_tensor *take_step(const rank *self, wk_tensor *grad) {
     return weight;
 }
 
+static void spoil_one(rank *self) {
+    for (int index = 0; index < 2; index++) {
+        wk_tensor *grad =
+            wk_index_select(wk_ones(WK_INTS(1), WK_F64, self->device), 0, own(self, I64(0), I64(index), WK_I64));
+        collect(self, (wki_nccl_request){.kind = WKI_NCCL_SHARE_FAULTS});
+        wk_tensor *weight = take_step(self, grad);
+        wk_device_synchronize(self->device);
+        if (index == 1) {
+            assert_error(self->number ? WK_ERROR_INDEX : WK_ERROR_DEVICE, self->number ? "index 1" : "on rank 1");
+        }
+        assert_values(weight, index ? 1 : 0.999);
+    }
+}
+
+TEST(nccl_lets_one_ranks_fault_stop_every_ranks_step) {
+    on_two_ranks(spoil_one, patient);
+}
+
 static enum { TIMEOUT, ABORT, NCCL_ERROR, ENDINGS } ending;
 
 /* Rank 1 never joins the collective. */
@@ -183,7 +201,7 @@ TEST(nccl_gives_up_on_a_rank_that_never_starts) {
     const wki_nccl_calls *nccl = wki_plugin_for(0)->nccl;
     nccl->new_id(id);
     ck_assert_ptr_null(nccl->open(0, id, 0, 2, impatient));
-    assert_error(WK_ERROR_DEVICE, "did not join within the timeout of 0.2 s");
+    assert_error(WK_ERROR_DEVICE, "timeout of 0.2 s", "a rank did not join");
     ck_assert_uint_eq(wk_memory_stat(GPU, WK_MEMORY_LIVE_BYTES), 0);
     assert_values(wk_ones(WK_INTS(1), WK_F32, GPU), 1);
 }
