@@ -49,4 +49,8 @@ add_custom_target(simulate DEPENDS wick-selftest wick_cuda_sim wick_cuda_sim_con
 add_test(NAME cuda_contracts COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate contracts)
 foreach(part 1 2)
   add_test(NAME cuda_table_${part} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate --check CPU --part ${part}/2)
+  # Every check of every op takes a minute, so only `ctest -C thorough` runs it, and in the order with exact bounds.
+  add_test(NAME cuda_whole_table_${part} CONFIGURATIONS thorough COMMAND wick-selftest --device cuda --part ${part}/2)
+  set_tests_properties(cuda_whole_table_${part} PROPERTIES LABELS thorough ENVIRONMENT
+    "WICK_CUDA_PLUGIN=$<TARGET_FILE:wick_cuda_sim>;WICK_SIM_REVERSED=1;WICK_CUDA_NO_CACHING=1")
 endforeach()

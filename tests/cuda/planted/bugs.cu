@@ -280,8 +280,8 @@ bool product(int lda, bool in_place) {
     cublasCreate(&handle);
     cublasSetStream(handle, s.stream);
     cublasStatus_t status =
-        cublasGemmEx(handle, CUBLAS_OP_N, CUBLAS_OP_N, 4, 2, 16, &one, s.data, CUDA_R_32F, lda, ones, CUDA_R_32F, 16,
-                     &zero, s.out, CUDA_R_32F, 4, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+        cublasGemmEx_64(handle, CUBLAS_OP_N, CUBLAS_OP_N, 4, 2, 16, &one, s.data, CUDA_R_32F, lda, ones, CUDA_R_32F, 16,
+                        &zero, s.out, CUDA_R_32F, 4, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
     return status == CUBLAS_STATUS_SUCCESS && s.result(1) == 496;
 }
 

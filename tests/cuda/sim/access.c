@@ -43,9 +43,9 @@ static struct {
     sim_image image;
     char *block;
     cell *cells;
-    uint32_t *owners;   /* for each word, 1 + the index of its variable, or 0 */
-    stamp *last_used;   /* for each variable, its last launch */
-    size_t used, limit; /* by this launch */
+    uint32_t *owners; /* for each word, 1 + the index of its variable, or 0 */
+    stamp *last_used; /* for each variable, its last launch */
+    size_t used;      /* by this launch */
 } shared;
 
 static cell *device_cells;
@@ -71,7 +71,7 @@ static void map_memory(void) {
     }
 }
 
-void sim_note_launch(int device, size_t dynamic_bytes, size_t shared_limit) {
+void sim_note_launch(int device, size_t dynamic_bytes) {
     if (!device_cells) {
         map_memory();
     }
@@ -82,7 +82,6 @@ void sim_note_launch(int device, size_t dynamic_bytes, size_t shared_limit) {
     shared.block = sim_shared_block(&shared.image);
     shared.image.variables[0].bytes = shared.used = dynamic_bytes;
     shared.last_used[0] = times.launch;
-    shared.limit = shared_limit;
 }
 
 void sim_note_block(void) {
@@ -183,8 +182,8 @@ static void check_shared(size_t offset, size_t size, access_kind kind) {
     if (shared.last_used[owner - 1] != times.launch) {
         shared.last_used[owner - 1] = times.launch;
         shared.used += variable->bytes;
-        if (shared.used > shared.limit) {
-            sim_fault("a kernel uses %zu bytes of shared memory, and may use %zu", shared.used, shared.limit);
+        if (shared.used > SIM_SHARED_BYTES) {
+            sim_fault("a kernel uses %zu bytes of shared memory, and may use %d", shared.used, SIM_SHARED_BYTES);
         }
     }
     for (size_t word = offset / WORD; word * WORD < offset + size; word++) {

@@ -8,8 +8,7 @@
 /* The thread's number in its block. */
 extern unsigned sim_running_thread;
 
-/* `shared_limit` bounds the static and the dynamic shared memory together. */
-void sim_note_launch(int device, size_t dynamic_bytes, size_t shared_limit);
+void sim_note_launch(int device, size_t dynamic_bytes);
 void sim_note_block(void);
 void sim_note_barrier(void);
 void sim_note_warp_barrier(unsigned warp, unsigned lanes);

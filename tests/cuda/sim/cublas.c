@@ -15,7 +15,6 @@ struct cublasContext {
     int device;
     cudaStream_t stream;
     cublasMath_t math;
-    cublasPointerMode_t pointer_mode;
     void *workspace;
     size_t workspace_bytes;
 };
@@ -86,27 +85,12 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
     return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasSetPointerMode(cublasHandle_t handle, cublasPointerMode_t mode) {
-    ENTER_WITH(handle);
-    handle->pointer_mode = mode;
-    return CUBLAS_STATUS_SUCCESS;
-}
-
-cublasStatus_t cublasSetAtomicsMode(cublasHandle_t handle, cublasAtomicsMode_t mode) {
-    ENTER_WITH(handle);
-    return mode <= CUBLAS_ATOMICS_ALLOWED ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
-}
-
-const char *cublasGetStatusName(cublasStatus_t status) {
+const char *cublasGetStatusString(cublasStatus_t status) {
 #define NAME(status) [status] = #status
     static const char *const names[] = {NAME(CUBLAS_STATUS_SUCCESS), NAME(CUBLAS_STATUS_NOT_INITIALIZED),
                                         NAME(CUBLAS_STATUS_INVALID_VALUE), NAME(CUBLAS_STATUS_EXECUTION_FAILED),
                                         NAME(CUBLAS_STATUS_NOT_SUPPORTED)};
     return status < sizeof names / sizeof names[0] && names[status] ? names[status] : "an unknown status";
-}
-
-const char *cublasGetStatusString(cublasStatus_t status) {
-    return cublasGetStatusName(status);
 }
 
 static bool has_leading_dimension(const sim_operand *o, int64_t rows, int64_t columns) {
@@ -149,52 +133,38 @@ static cublasStatus_t multiply(cublasHandle_t handle, sim_gemm g, const void *al
     g.device = sim_device;
     g.tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 ||
              (compute == CUBLAS_COMPUTE_32F && handle->math == CUBLAS_TF32_TENSOR_OP_MATH);
-    if (handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE) {
-        g.device_alpha = alpha;
-        g.device_beta = beta;
-    } else {
-        g.alpha = sim_load(alpha, sim_compute_type(&g), 0);
-        g.beta = sim_load(beta, sim_compute_type(&g), 0);
-    }
+    g.alpha = sim_load(alpha, sim_compute_type(&g), 0);
+    g.beta = sim_load(beta, sim_compute_type(&g), 0);
     if (g.m > 0 && g.n > 0) {
         *(sim_gemm *)sim_enqueue(stream, sim_run_gemm, sizeof g) = g;
     }
     return CUBLAS_STATUS_SUCCESS;
 }
 
-/* Each product comes with sizes of 32 bits, and of 64. */
-#define MULTIPLY(stride_a, stride_b, stride_c, batch_count, is_listed) \
-    (void)algo; \
-    sim_gemm g = {.a = {A, Atype, lda, stride_a, transa != CUBLAS_OP_N}, \
-                  .b = {B, Btype, ldb, stride_b, transb != CUBLAS_OP_N}, \
-                  .c = {C, Ctype, ldc, stride_c, false}, \
-                  .m = m, \
-                  .n = n, \
-                  .k = k, \
-                  .batch = (batch_count), \
-                  .listed = (is_listed)}; \
-    bool known = (unsigned)transa <= CUBLAS_OP_C && (unsigned)transb <= CUBLAS_OP_C; \
-    return known ? multiply(handle, g, alpha, beta, computeType) : CUBLAS_STATUS_INVALID_VALUE
-#define HEAD(size) \
-    cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, size m, size n, size k, const void *alpha
-#define TAIL cublasComputeType_t computeType, cublasGemmAlgo_t algo
-#define PRODUCTS(suffix, size) \
-    cublasStatus_t cublasGemmEx##suffix(HEAD(size), const void *A, cudaDataType Atype, size lda, const void *B, \
-                                        cudaDataType Btype, size ldb, const void *beta, void *C, cudaDataType Ctype, \
-                                        size ldc, TAIL) { \
-        MULTIPLY(0, 0, 0, 1, false); \
-    } \
-    cublasStatus_t cublasGemmStridedBatchedEx##suffix( \
-        HEAD(size), const void *A, cudaDataType Atype, size lda, long long strideA, const void *B, cudaDataType Btype, \
-        size ldb, long long strideB, const void *beta, void *C, cudaDataType Ctype, size ldc, long long strideC, \
-        size batchCount, TAIL) { \
-        MULTIPLY(strideA, strideB, strideC, batchCount, false); \
-    } \
-    cublasStatus_t cublasGemmBatchedEx##suffix(HEAD(size), const void *const A[], cudaDataType Atype, size lda, \
-                                               const void *const B[], cudaDataType Btype, size ldb, const void *beta, \
-                                               void *const C[], cudaDataType Ctype, size ldc, size batchCount, TAIL) { \
-        MULTIPLY(0, 0, 0, batchCount, true); \
-    }
+cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb,
+                                             int64_t m, int64_t n, int64_t k, const void *alpha, const void *A,
+                                             cudaDataType Atype, int64_t lda, long long strideA, const void *B,
+                                             cudaDataType Btype, int64_t ldb, long long strideB, const void *beta,
+                                             void *C, cudaDataType Ctype, int64_t ldc, long long strideC,
+                                             int64_t batchCount, cublasComputeType_t computeType,
+                                             cublasGemmAlgo_t algo) {
+    (void)algo;
+    sim_gemm g = {.a = {A, Atype, lda, strideA, transa != CUBLAS_OP_N},
+                  .b = {B, Btype, ldb, strideB, transb != CUBLAS_OP_N},
+                  .c = {C, Ctype, ldc, strideC, false},
+                  .m = m,
+                  .n = n,
+                  .k = k,
+                  .batch = batchCount};
+    bool known = (unsigned)transa <= CUBLAS_OP_C && (unsigned)transb <= CUBLAS_OP_C;
+    return known ? multiply(handle, g, alpha, beta, computeType) : CUBLAS_STATUS_INVALID_VALUE;
+}
 
-PRODUCTS(, int)
-PRODUCTS(_64, int64_t)
+cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int64_t m,
+                               int64_t n, int64_t k, const void *alpha, const void *A, cudaDataType Atype, int64_t lda,
+                               const void *B, cudaDataType Btype, int64_t ldb, const void *beta, void *C,
+                               cudaDataType Ctype, int64_t ldc, cublasComputeType_t computeType,
+                               cublasGemmAlgo_t algo) {
+    return cublasGemmStridedBatchedEx_64(handle, transa, transb, m, n, k, alpha, A, Atype, lda, 0, B, Btype, ldb, 0,
+                                         beta, C, Ctype, ldc, 0, 1, computeType, algo);
+}

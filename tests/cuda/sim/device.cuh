@@ -41,8 +41,7 @@ cudaError_t sim_launch_kernel(const cudaLaunchConfig_t *config, void (*kernel)(P
     static_assert(std::is_trivially_copyable_v<decltype(closure)>, "a kernel's arguments are copied as bytes");
     size_t bytes = 0;
     ((bytes = (bytes + alignof(Parameters) - 1) / alignof(Parameters) * alignof(Parameters) + sizeof(Parameters)), ...);
-    return sim_launch(config, reinterpret_cast<const void *>(kernel), sim_call<decltype(closure)>, &closure,
-                      sizeof closure, bytes);
+    return sim_launch(config, sim_call<decltype(closure)>, &closure, sizeof closure, bytes);
 }
 #define cudaLaunchKernelEx sim_launch_kernel
 

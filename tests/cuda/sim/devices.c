@@ -31,7 +31,7 @@ static struct cudaDeviceProp properties(void) {
     return (struct cudaDeviceProp){.name = "simulated device",
                                    .totalGlobalMem = sim_setting.memory_bytes,
                                    .sharedMemPerBlock = SIM_SHARED_BYTES,
-                                   .sharedMemPerBlockOptin = SIM_MAX_SHARED_BYTES,
+                                   .sharedMemPerBlockOptin = SIM_SHARED_BYTES,
                                    .warpSize = SIM_WARP,
                                    .maxThreadsPerBlock = SIM_MAX_THREADS,
                                    .maxThreadsDim = {SIM_MAX_THREADS, SIM_MAX_THREADS, SIM_MAX_THREADS_Z},
@@ -52,96 +52,25 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
     return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int device) {
-    SIM_ENTER();
-    if (!exists(device)) {
-        return sim_error(cudaErrorInvalidDevice);
-    }
-    const struct cudaDeviceProp p = properties();
-    const int known[][2] = {{cudaDevAttrMultiProcessorCount, p.multiProcessorCount},
-                            {cudaDevAttrComputeCapabilityMajor, p.major},
-                            {cudaDevAttrComputeCapabilityMinor, p.minor},
-                            {cudaDevAttrWarpSize, p.warpSize},
-                            {cudaDevAttrMaxThreadsPerBlock, p.maxThreadsPerBlock},
-                            {cudaDevAttrMaxThreadsPerMultiProcessor, p.maxThreadsPerMultiProcessor},
-                            {cudaDevAttrMaxGridDimX, p.maxGridSize[0]},
-                            {cudaDevAttrMaxGridDimY, p.maxGridSize[1]},
-                            {cudaDevAttrMaxGridDimZ, p.maxGridSize[2]},
-                            {cudaDevAttrMaxSharedMemoryPerBlock, (int)p.sharedMemPerBlock},
-                            {cudaDevAttrMaxSharedMemoryPerBlockOptin, (int)p.sharedMemPerBlockOptin},
-                            {cudaDevAttrUnifiedAddressing, p.unifiedAddressing},
-                            {cudaDevAttrCanMapHostMemory, p.canMapHostMemory}};
-    for (size_t i = 0; i < sizeof known / sizeof known[0]; i++) {
-        if (known[i][0] == (int)attr) {
-            *value = known[i][1];
-            return cudaSuccess;
-        }
-    }
-    sim_fault("device attribute %d is not simulated", (int)attr);
-}
-
-/* Many machines have no peer access, so nothing may depend on it. */
-cudaError_t cudaDeviceCanAccessPeer(int *canAccessPeer, int device, int peerDevice) {
-    SIM_ENTER();
-    if (!exists(device) || !exists(peerDevice)) {
-        return sim_error(cudaErrorInvalidDevice);
-    }
-    *canAccessPeer = 0;
-    return cudaSuccess;
-}
-
-cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned int flags) {
-    SIM_ENTER();
-    (void)flags;
-    return sim_error(exists(peerDevice) ? cudaErrorPeerAccessUnsupported : cudaErrorInvalidDevice);
-}
-
 cudaError_t cudaDriverGetVersion(int *driverVersion) {
     *driverVersion = sim_setting.error == cudaErrorInsufficientDriver ? 0 : CUDART_VERSION;
     return cudaSuccess;
 }
 
-cudaError_t cudaRuntimeGetVersion(int *runtimeVersion) {
-    *runtimeVersion = CUDART_VERSION;
-    return cudaSuccess;
-}
-
-typedef struct {
-    cudaError_t error;
-    const char *name, *meaning;
-} error_words;
-
-static error_words words_for(cudaError_t error) {
-#define WORDS(error, meaning) \
-    { error, #error, meaning }
-    static const error_words known[] = {
-        WORDS(cudaSuccess, "no error"),
-        WORDS(cudaErrorInvalidValue, "invalid argument"),
-        WORDS(cudaErrorMemoryAllocation, "out of memory"),
-        WORDS(cudaErrorInitializationError, "initialization error"),
-        WORDS(cudaErrorInvalidConfiguration, "invalid launch configuration"),
-        WORDS(cudaErrorInvalidMemcpyDirection, "invalid direction of a copy"),
-        WORDS(cudaErrorInsufficientDriver, "the driver is missing or too old"),
-        WORDS(cudaErrorNoDevice, "no device"),
-        WORDS(cudaErrorInvalidDevice, "invalid device ordinal"),
-        WORDS(cudaErrorNoKernelImageForDevice, "no kernel image for the device"),
-        WORDS(cudaErrorPeerAccessUnsupported, "no peer access between these devices"),
-        WORDS(cudaErrorInvalidResourceHandle, "invalid resource handle"),
-        WORDS(cudaErrorNotReady, "device not ready"),
-        WORDS(cudaErrorIllegalAddress, "illegal memory access"),
-    };
-    for (size_t i = 0; i < sizeof known / sizeof known[0]; i++) {
-        if (known[i].error == error) {
-            return known[i];
-        }
-    }
-    return (error_words){error, "unrecognized error code", "unrecognized error code"};
-}
-
-const char *cudaGetErrorName(cudaError_t error) {
-    return words_for(error).name;
-}
-
 const char *cudaGetErrorString(cudaError_t error) {
-    return words_for(error).meaning;
+    static const char *const meanings[] = {[cudaSuccess] = "no error",
+                                           [cudaErrorInvalidValue] = "invalid argument",
+                                           [cudaErrorMemoryAllocation] = "out of memory",
+                                           [cudaErrorInitializationError] = "initialization error",
+                                           [cudaErrorInvalidConfiguration] = "invalid launch configuration",
+                                           [cudaErrorInvalidMemcpyDirection] = "invalid direction of a copy",
+                                           [cudaErrorInsufficientDriver] = "the driver is missing or too old",
+                                           [cudaErrorNoDevice] = "no device",
+                                           [cudaErrorInvalidDevice] = "invalid device ordinal",
+                                           [cudaErrorNoKernelImageForDevice] = "no kernel image for the device",
+                                           [cudaErrorInvalidResourceHandle] = "invalid resource handle",
+                                           [cudaErrorNotReady] = "device not ready",
+                                           [cudaErrorIllegalAddress] = "illegal memory access"};
+    return error < sizeof meanings / sizeof meanings[0] && meanings[error] ? meanings[error]
+                                                                           : "unrecognized error code";
 }

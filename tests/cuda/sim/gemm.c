@@ -31,10 +31,7 @@ static void *matrix_of(const sim_gemm *g, const sim_operand *o, int64_t index, i
         return NULL;
     }
     sim_running_thread = write;
-    if (g->listed) {
-        sim_check_range(who, (char *const *)o->data + index, sizeof(char *), false);
-    }
-    char *matrix = g->listed ? ((char *const *)o->data)[index] : (char *)o->data + index * o->stride * size;
+    char *matrix = (char *)o->data + index * o->stride * size;
     size_t extent = (size_t)(((width - 1) * o->leading + height) * size);
     if ((uintptr_t)matrix % (size_t)size != 0 || sim_device_of(matrix, extent) != g->device) {
         sim_fault("%s gets %zu bytes that are misaligned or not all its own: %s", who, extent,
@@ -67,23 +64,15 @@ static void add_multiple(double *restrict sums, const double *restrict column, d
     }
 }
 
-static double scalar(const sim_gemm *g, const void *on_device, double given) {
-    if (on_device) {
-        sim_check_range("cuBLAS, as a scalar,", on_device, (size_t)size_of(sim_compute_type(g)), false);
-    }
-    return on_device ? sim_load(on_device, sim_compute_type(g), 0) : given;
-}
-
 void sim_run_gemm(void *gemm) {
     const sim_gemm *g = gemm;
     int64_t m = g->m, n = g->n, k = g->k;
     double *a = sim_new((size_t)(m * k + k * n + m) * sizeof(double)), *b = a + m * k, *sums = b + k * n;
-    sim_note_launch(g->device, 0, 0);
+    sim_note_launch(g->device, 0);
     for (int64_t index = 0; index < g->batch; index++) {
         sim_note_block();
         pack(a, g, &g->a, index, m, k);
         pack(b, g, &g->b, index, k, n);
-        double alpha = scalar(g, g->device_alpha, g->alpha), beta = scalar(g, g->device_beta, g->beta);
         void *c = matrix_of(g, &g->c, index, m, n);
         for (int64_t j = 0; c && j < n; j++) {
             memset(sums, 0, (size_t)m * sizeof(double));
@@ -91,7 +80,8 @@ void sim_run_gemm(void *gemm) {
                 add_multiple(sums, a + p * m, b[p + j * k], m, sim_compute_type(g) == CUDA_R_32F);
             }
             for (int64_t i = 0, at = j * g->c.leading; i < m; i++, at++) {
-                sim_store(c, g->c.type, at, alpha * sums[i] + (beta == 0 ? 0 : beta * sim_load(c, g->c.type, at)));
+                sim_store(c, g->c.type, at,
+                          g->alpha * sums[i] + (g->beta == 0 ? 0 : g->beta * sim_load(c, g->c.type, at)));
             }
         }
     }

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Column-major. `data` is the first matrix, or with `listed` an array of pointers in device memory. */
+/* Column-major. `data` is the first matrix. */
 typedef struct {
     const void *data;
     cudaDataType type;
@@ -18,10 +18,9 @@ typedef struct {
 typedef struct {
     sim_operand a, b, c;
     int64_t m, n, k, batch;
-    bool listed, tf32;
+    bool tf32;
     int device;
     double alpha, beta;
-    const void *device_alpha, *device_beta; /* unless NULL, these are read in their place */
 } sim_gemm;
 
 cudaDataType sim_compute_type(const sim_gemm *gemm);

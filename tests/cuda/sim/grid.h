@@ -15,13 +15,12 @@ enum {
     SIM_MAX_THREADS_Z = 64,
     SIM_MAX_BLOCKS_Y = 65535,
     SIM_MAX_PARAMETER_BYTES = 32764,
-    SIM_SHARED_BYTES = 48 << 10,
-    SIM_MAX_SHARED_BYTES = 99 << 10 /* on request; it is what architectures 86 and 120 give */
+    SIM_SHARED_BYTES = 48 << 10
 };
 
 /* Queues a kernel. Each thread calls `call` on a copy of the `bytes` at `closure`, which hold the arguments. */
-cudaError_t sim_launch(const cudaLaunchConfig_t *config, const void *kernel, void (*call)(const void *closure),
-                       const void *closure, size_t bytes, size_t parameter_bytes);
+cudaError_t sim_launch(const cudaLaunchConfig_t *config, void (*call)(const void *closure), const void *closure,
+                       size_t bytes, size_t parameter_bytes);
 
 /* Runs all threads of a grid, a block at a time. */
 void sim_run_grid(dim3 blocks, dim3 block, void (*call)(const void *closure), const void *closure);

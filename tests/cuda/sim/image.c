@@ -12,7 +12,7 @@
 #include "tests/cuda/sim/state.h"
 
 /* The one name under which kernels declare their dynamic shared memory. */
-_Alignas(256) _Thread_local unsigned char wki_dynamic_shared[SIM_MAX_SHARED_BYTES];
+_Alignas(256) _Thread_local unsigned char wki_dynamic_shared[SIM_SHARED_BYTES];
 
 typedef struct {
     sim_image image;

@@ -261,15 +261,6 @@ cudaError_t cudaFreeHost(void *ptr) {
     return sim_error(ptr ? cudaErrorInvalidValue : cudaSuccess);
 }
 
-cudaError_t cudaHostGetDevicePointer(void **pDevice, void *pHost, unsigned int flags) {
-    SIM_ENTER();
-    if (flags || !sim_is_pinned(pHost, 1)) {
-        return sim_error(cudaErrorInvalidValue);
-    }
-    *pDevice = pHost;
-    return cudaSuccess;
-}
-
 cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *ptr) {
     SIM_ENTER();
     int device = sim_device_of(ptr, 1);

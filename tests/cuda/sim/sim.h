@@ -35,8 +35,8 @@ typedef struct {
     uint64_t launches;    /* of kernels */
     uint64_t products;    /* cuBLAS calls */
     uint64_t collectives; /* NCCL calls */
-    /* Calls that may block the host: the three Synchronize calls, cudaFree, cudaFreeHost, cudaMemcpy, and any copy to
-     * or from pageable memory. */
+    /* Calls that may block the host: the three Synchronize calls, cudaFree, cudaFreeHost, the end of a cuBLAS handle or
+     * a communicator, cudaMemcpy, and any copy to or from pageable memory. */
     uint64_t synchronizations;
     uint64_t allocations, frees; /* cudaMalloc and cudaFree */
     uint64_t pinned_allocations;

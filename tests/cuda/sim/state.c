@@ -109,12 +109,8 @@ cudaError_t sim_error(cudaError_t error) {
     return error;
 }
 
-cudaError_t cudaPeekAtLastError(void) {
-    return sim_setting.error ? (cudaError_t)sim_setting.error : last_error;
-}
-
 cudaError_t cudaGetLastError(void) {
-    cudaError_t error = cudaPeekAtLastError();
+    cudaError_t error = sim_setting.error ? (cudaError_t)sim_setting.error : last_error;
     last_error = cudaSuccess;
     return error;
 }

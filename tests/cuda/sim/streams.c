@@ -6,7 +6,6 @@
 #include "tests/cuda/sim/streams.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "tests/cuda/sim/memory.h"
 
@@ -28,8 +27,6 @@ struct CUstream_st {
 
 struct CUevent_st {
     sim_point recorded;
-    double milliseconds;
-    unsigned flags, unrun_records;
     int device;
     bool destroyed, polled;
 };
@@ -173,15 +170,6 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned int flags)
     return cudaSuccess;
 }
 
-cudaError_t cudaStreamCreate(cudaStream_t *pStream) {
-    return cudaStreamCreateWithFlags(pStream, cudaStreamDefault);
-}
-
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned int flags, int priority) {
-    (void)priority;
-    return cudaStreamCreateWithFlags(pStream, flags);
-}
-
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     SIM_ENTER();
     if (!stream || !sim_find_stream(stream)) {
@@ -266,7 +254,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags) {
         return sim_error(cudaErrorInvalidValue);
     }
     size_t i = 0;
-    while (i < event_count && !(events[i]->destroyed && events[i]->unrun_records == 0)) {
+    while (i < event_count && !events[i]->destroyed) {
         i++;
     }
     if (i == event_count) {
@@ -274,7 +262,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags) {
         events[event_count++] = sim_new(sizeof **event);
     }
     *event = events[i];
-    **event = (struct CUevent_st){.flags = flags, .device = sim_device};
+    **event = (struct CUevent_st){.device = sim_device};
     return cudaSuccess;
 }
 
@@ -291,23 +279,14 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
     return cudaSuccess;
 }
 
-static void run_record(void *payload) {
-    cudaEvent_t event = *(cudaEvent_t *)payload;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    event->milliseconds = (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-    event->unrun_records--;
-}
-
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     SIM_ENTER();
     stream = sim_find_stream(stream);
     if (!stream || !is_event(event) || event->device != stream->device) {
         return sim_error(cudaErrorInvalidResourceHandle);
     }
-    *(cudaEvent_t *)sim_enqueue(stream, run_record, sizeof event) = event;
+    sim_enqueue(stream, NULL, 0);
     event->recorded = sim_end_of(stream);
-    event->unrun_records++;
     event->polled = false;
     return cudaSuccess;
 }
@@ -335,21 +314,4 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 cudaError_t cudaEventQuery(cudaEvent_t event) {
     SIM_ENTER();
     return is_event(event) ? poll(event->recorded, &event->polled) : sim_error(cudaErrorInvalidResourceHandle);
-}
-
-static bool is_timed(cudaEvent_t event) {
-    return is_event(event) && event->recorded.stream && !(event->flags & cudaEventDisableTiming);
-}
-
-/* The time is the simulator's own, and says nothing of a GPU. */
-cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
-    SIM_ENTER();
-    if (!is_timed(start) || !is_timed(end) || start->device != end->device) {
-        return sim_error(cudaErrorInvalidResourceHandle);
-    }
-    if (!is_reached(start->recorded) || !is_reached(end->recorded)) {
-        return sim_error(cudaErrorNotReady);
-    }
-    *ms = (float)(end->milliseconds - start->milliseconds);
-    return cudaSuccess;
 }

@@ -203,9 +203,9 @@ CONTRACT(a_product_that_rounds_repeats_to_the_bit, 1) {
 static cublasStatus_t try_product(bench *b, cublasHandle_t handle, int lda, cudaDataType a_type) {
     const float one = 1;
     char *memory = b->memory;
-    return cublasGemmEx(handle, CUBLAS_OP_N, CUBLAS_OP_N, 4, 4, 4, &one, memory, a_type, lda, memory + REGION,
-                        CUDA_R_32F, 4, &one, memory + (size_t)2 * REGION, CUDA_R_32F, 4, CUBLAS_COMPUTE_32F,
-                        CUBLAS_GEMM_DEFAULT);
+    return cublasGemmEx_64(handle, CUBLAS_OP_N, CUBLAS_OP_N, 4, 4, 4, &one, memory, a_type, lda, memory + REGION,
+                           CUDA_R_32F, 4, &one, memory + (size_t)2 * REGION, CUDA_R_32F, 4, CUBLAS_COMPUTE_32F,
+                           CUBLAS_GEMM_DEFAULT);
 }
 
 /* The real library also prints a line about the leading dimension. */
