@@ -5,7 +5,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 # Debian's names.
 # shellcheck disable=SC2034 # the scripts that source this file use it
-build_packages=(gcc libc6-dev cmake ninja-build libhdf5-dev zlib1g-dev libjansson-dev dataset-fashion-mnist)
+build_packages=(gcc libc6-dev cmake ninja-build libhdf5-dev zlib1g-dev libjansson-dev libopenmpi-dev openmpi-bin
+    dataset-fashion-mnist)
 
 say() {
     echo "$(basename "$0"): $*" >&2
