@@ -14,6 +14,8 @@ endif()
 
 add_library(wick_cuda MODULE ${sources})
 set_target_properties(wick_cuda PROPERTIES CUDA_STANDARD 17 C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+# CMake leaves out the folders that nvcc knows by itself, though the dynamic loader may not know them.
+set_target_properties(wick_cuda PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
 target_include_directories(wick_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 target_include_directories(wick_cuda SYSTEM PRIVATE ${headers})
 target_link_libraries(wick_cuda PRIVATE CUDA::cublas Threads::Threads ${CMAKE_DL_LIBS})
