@@ -1,11 +1,12 @@
 /* The BatchNorm layer. */
+#include "nn/batch_norm.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <wick/batch_norm.h>
 #include <wick/scope.h>
 #include <wick/tensor.h>
 
-#include "core/ops/batch_norm.h"
 #include "core/runtime/error.h"
 #include "nn/module.h"
 
@@ -18,6 +19,8 @@ enum { MIN_RANK = 2, MAX_RANK = 5 }; /* BatchNorm1d's [N, C] to BatchNorm3d's [N
 typedef struct {
     int64_t num_features;
     wk_batch_norm_options options;
+    wki_batch_norm_trainer trainer; /* or NULL */
+    void *user;
 } batch_norm;
 
 wk_status wk_batch_norm_options_init(wk_batch_norm_options *options, size_t size) {
@@ -31,18 +34,32 @@ static wk_tensor *batch_norm_forward(wk_module *self, wk_tensor *x) {
     if (shape.n < MIN_RANK || shape.n > MAX_RANK || shape.v[1] != layer->num_features) {
         wk_error_set(WK_ERROR_SHAPE, "batch_norm(): the input must be [N, %" PRId64 ", ...], of rank %d to %d, not %s",
                      layer->num_features, MIN_RANK, MAX_RANK, wki_ints_text(shape).text);
-        return NULL;
     }
-    wk_tensor *running_mean = wki_module_tensor(self, WKI_BUFFER, RUNNING_MEAN);
-    wk_tensor *running_var = wki_module_tensor(self, WKI_BUFFER, RUNNING_VAR);
-    wk_tensor *weight = wki_module_tensor(self, WKI_PARAMETER, WEIGHT);
-    wk_tensor *bias = wki_module_tensor(self, WKI_PARAMETER, BIAS);
+    wki_batch_norm_state s = {.weight = wki_module_tensor(self, WKI_PARAMETER, WEIGHT),
+                              .bias = wki_module_tensor(self, WKI_PARAMETER, BIAS),
+                              .running_mean = wki_module_tensor(self, WKI_BUFFER, RUNNING_MEAN),
+                              .running_var = wki_module_tensor(self, WKI_BUFFER, RUNNING_VAR),
+                              .batches = wki_module_tensor(self, WKI_BUFFER, NUM_BATCHES_TRACKED),
+                              .momentum = o->momentum,
+                              .eps = o->eps,
+                              .cumulative = o->cumulative};
     if (!self->training && o->track_running_stats) {
-        return wk_batch_norm(x, running_mean, running_var, weight, bias, false, o->momentum, o->eps);
+        return wk_batch_norm(x, s.running_mean, s.running_var, s.weight, s.bias, false, s.momentum, s.eps);
     }
-    return wki_batch_norm_counted(x, running_mean, running_var, weight, bias,
-                                  wki_module_tensor(self, WKI_BUFFER, NUM_BATCHES_TRACKED), o->cumulative, o->momentum,
-                                  o->eps);
+    return self->training && layer->trainer ? layer->trainer(x, &s, layer->user) : wki_batch_norm_counted(x, &s);
+}
+
+void wki_replace_batch_norm_training(wk_module *module, const char *type_name, wki_batch_norm_trainer trainer,
+                                     void *user) {
+    if (module->forward == batch_norm_forward) {
+        batch_norm *layer = wk_module_data(module);
+        layer->trainer = trainer;
+        layer->user = user;
+        module->type_name = type_name;
+    }
+    for (size_t i = 0; i < module->members[WKI_CHILD].n; i++) {
+        wki_replace_batch_norm_training(module->members[WKI_CHILD].v[i].child, type_name, trainer, user);
+    }
 }
 
 static void check_settings(const batch_norm *layer) {
@@ -59,7 +76,7 @@ static void check_settings(const batch_norm *layer) {
 
 wk_module *wk_batch_norm_new(int64_t num_features, const wk_batch_norm_options *options) {
     bool entered = wki_enter("batch_norm_new", WKI_CALLER);
-    batch_norm layer = {num_features, WK_BATCH_NORM_DEFAULTS};
+    batch_norm layer = {num_features, WK_BATCH_NORM_DEFAULTS, NULL, NULL};
     wk_batch_norm_options *o = &layer.options;
     wki_options_read(o, options, "wk_batch_norm_options");
     check_settings(&layer);

@@ -189,13 +189,29 @@ static double *load_channels(const channel_pass *pass, const wki_array *array, d
     return values;
 }
 
-static void move_running_average(const channel_pass *pass, const wki_array *running, const double *values, double scale,
-                                 double momentum) {
-    double *average = load_channels(pass, running, 0, pass->work[WORK_ROWS - 1]);
-    for (int64_t c = 0; c < pass->channels; c++) {
+static void move_running_average(const wki_array *running, const double *values, double scale, double momentum,
+                                 double *average) {
+    wki_array_load(running, WK_F64, average);
+    for (int64_t c = 0; c < running->sizes[0]; c++) {
         average[c] = (1 - momentum) * average[c] + momentum * scale * values[c];
     }
     wki_array_store(running, WK_F64, average);
+}
+
+/* From the mean, which is in place, and the variance of `count` values a channel. `spare` is room for one more row. */
+static void finish_stats(const wki_batch_norm_args *args, const double *variance, double count, double *spare) {
+    double *invstd = args->invstd.data;
+    for (int64_t c = 0; c < args->invstd.sizes[0]; c++) {
+        invstd[c] = 1 / sqrt(variance[c] + args->eps);
+    }
+    if (count > 0 && wki_array_present(&args->running_mean)) {
+        int64_t batches = wki_array_present(&args->batches) ? ++*(int64_t *)args->batches.data : 1;
+        double momentum = args->cumulative ? 1 / (double)batches : args->momentum;
+        move_running_average(&args->running_mean, args->mean.data, 1, momentum, spare);
+        if (count > 1) {
+            move_running_average(&args->running_var, variance, count / (count - 1), momentum, spare);
+        }
+    }
 }
 
 /* Sums of x and x^2 would cancel where the mean is far larger than the spread, so deviations from a first guess are
@@ -226,7 +242,6 @@ static wk_status batch_norm_stats(const wki_batch_norm_args *args) {
         return WK_ERROR_MEMORY;
     }
     double *mean = args->mean.data;
-    double *invstd = args->invstd.data;
     double *variance = pass.work[0];
     if (pass.count > 0) {
         find_mean_and_variance(&pass, &args->x, mean, variance);
@@ -235,17 +250,24 @@ static wk_status batch_norm_stats(const wki_batch_norm_args *args) {
             mean[c] = variance[c] = 0;
         }
     }
-    for (int64_t c = 0; c < pass.channels; c++) {
-        invstd[c] = 1 / sqrt(variance[c] + args->eps);
-    }
-    if (pass.count > 0 && wki_array_present(&args->running_mean)) {
-        double unbiased = (double)pass.count / (double)(pass.count - 1);
-        int64_t batches = wki_array_present(&args->batches) ? ++*(int64_t *)args->batches.data : 1;
-        double momentum = args->cumulative ? 1 / (double)batches : args->momentum;
-        move_running_average(&pass, &args->running_mean, mean, 1, momentum);
-        move_running_average(&pass, &args->running_var, variance, unbiased, momentum);
-    }
+    finish_stats(args, variance, (double)pass.count, pass.work[1]);
     wki_free(pass.work[0]);
+    return WK_OK;
+}
+
+static wk_status batch_norm_merge_stats(const wki_batch_norm_args *args, const wki_shard_stats *shards) {
+    double *variance = wki_alloc_array((size_t)shards->channels, 2 * sizeof(double));
+    if (!variance) {
+        return WK_ERROR_MEMORY;
+    }
+    double total = wki_total_count(shards);
+    for (int64_t c = 0; c < shards->channels; c++) {
+        wki_moments whole = wki_merge_shards(shards, c, total, args->eps);
+        ((double *)args->mean.data)[c] = whole.mean;
+        variance[c] = whole.variance;
+    }
+    finish_stats(args, variance, total, variance + shards->channels);
+    wki_free(variance);
     return WK_OK;
 }
 
@@ -349,4 +371,5 @@ const wki_batch_norm_kernels wki_cpu_batch_norm = {
     .backward_reduce = batch_norm_backward_reduce,
     .backward_elemt = batch_norm_backward_elemt,
     .check_reversible = batch_norm_check_reversible,
+    .merge_stats = batch_norm_merge_stats,
 };

@@ -24,11 +24,8 @@ static wk_status plan_batch_norm(wki_call *call) {
     wk_tensor *const *in = call->inputs.v;
     static const char *const names[] = {"running_mean", "running_var", "weight", "bias"};
     if (wki_check_channels(in[X], (wk_tensors){in + 1, 4}, names) ||
-        wki_check_running(in[RUNNING_MEAN], in[RUNNING_VAR], a->momentum, a->eps)) {
+        wki_check_running(in[RUNNING_MEAN], in[RUNNING_VAR], a->momentum, a->eps) || wki_check_batches(in[BATCHES])) {
         return wk_error();
-    }
-    if (in[BATCHES] && (in[BATCHES]->dtype != WK_I64 || wki_numel(wki_shape(in[BATCHES])) != 1)) {
-        return wki_fail(WK_ERROR_ARGUMENT, "num_batches_tracked must be one int64");
     }
     if (!is_training(call->op) && !in[RUNNING_MEAN]) {
         return wki_fail(WK_ERROR_ARGUMENT, "outside training it needs running_mean and running_var");
@@ -189,10 +186,9 @@ wk_tensor *wk_batch_norm_out(wk_tensor *out, wk_tensor *x, wk_tensor *running_me
                         running_mean, running_var, weight, bias, NULL);
 }
 
-wk_tensor *wki_batch_norm_counted(wk_tensor *x, wk_tensor *running_mean, wk_tensor *running_var, wk_tensor *weight,
-                                  wk_tensor *bias, wk_tensor *batches, bool cumulative, double momentum, double eps) {
-    return WKI_CALL(plain_ops[true], WKI_WITH(batch_norm_attributes, momentum, eps, 1, cumulative), x, running_mean,
-                    running_var, weight, bias, batches);
+wk_tensor *wki_batch_norm_counted(wk_tensor *x, const wki_batch_norm_state *s) {
+    return WKI_CALL(plain_ops[true], WKI_WITH(batch_norm_attributes, s->momentum, s->eps, 1, s->cumulative), x,
+                    s->running_mean, s->running_var, s->weight, s->bias, s->batches);
 }
 
 wk_tensor *wk_batch_norm_leaky_relu_(wk_tensor *self, wk_tensor *running_mean, wk_tensor *running_var,

@@ -33,6 +33,13 @@ wk_status wki_check_running(const wk_tensor *running_mean, const wk_tensor *runn
     return WK_OK;
 }
 
+wk_status wki_check_batches(const wk_tensor *batches) {
+    if (batches && (batches->dtype != WK_I64 || wki_numel(wki_shape(batches)) != 1)) {
+        return wki_fail(WK_ERROR_ARGUMENT, "num_batches_tracked must be one int64");
+    }
+    return WK_OK;
+}
+
 int64_t wki_values_per_channel(const wk_ints *shape) {
     wk_ints others = *shape;
     others.v[1] = 1;
@@ -106,10 +113,11 @@ wk_status wk_batch_norm_stats(wk_tensor **mean, wk_tensor **invstd, wk_tensor *x
     return run_for(WKI_CALL_OF(stats_op, WKI_WITH(wki_parameter, eps), .inputs = WK_TENSORS(x)), mean, invstd, NULL);
 }
 
-enum { MEANS, INVSTDS, COUNTS, RUNNING_MEAN, RUNNING_VAR };
+enum { MEANS, INVSTDS, COUNTS, RUNNING_MEAN, RUNNING_VAR, BATCHES };
 
 typedef struct {
     double momentum, eps;
+    bool cumulative;
 } gather_attributes;
 
 static wk_status plan_gather_stats(wki_call *call) {
@@ -124,42 +132,42 @@ static wk_status plan_gather_stats(wki_call *call) {
     static const char *const names[] = {"running_mean", "running_var"};
     if (wki_check_channels(in[MEANS], (wk_tensors){in + RUNNING_MEAN, 2}, names) ||
         wki_require_floating(in[INVSTDS], "invstds") ||
-        wki_check_running(in[RUNNING_MEAN], in[RUNNING_VAR], a->momentum, a->eps)) {
+        wki_check_running(in[RUNNING_MEAN], in[RUNNING_VAR], a->momentum, a->eps) || wki_check_batches(in[BATCHES])) {
         return wk_error();
     }
     return wki_result_statistics(call, in[MEANS], 2);
 }
 
-/* Each shard adds its own variance and its mean's distance from the whole's, so nothing cancels. What an empty shard
- * reports is never read. The counts stay in tensors, so a device need not wait for the host. */
+/* The counts stay in a tensor, so a device need not wait for the host. */
 static wk_status run_gather_stats(const wki_call *call) {
     const gather_attributes *a = call->attributes;
     wk_tensor *const *in = call->inputs.v;
-    wk_tensor *zero = wk_scalar_int(0);
-    wk_tensor *one = wk_scalar_int(1);
-    wk_tensor *counts = wk_unsqueeze(wk_to_dtype(in[COUNTS], WK_F64), 1);
-    wk_tensor *total = wk_sum(counts);
-    wk_tensor *shares = wk_div(counts, wk_maximum(total, one));
-    wk_tensor *counted = wk_gt(counts, zero);
-    wk_tensor *mean = wk_sum_dims(wki_masked(wk_mul(shares, in[MEANS]), counted), WK_INTS(0), false);
-    wk_tensor *own = wk_relu(wk_sub_scalar(wk_pow_scalar(wk_to_dtype(in[INVSTDS], WK_F64), -2), a->eps));
-    wk_tensor *spread = wk_add(own, wk_pow_scalar(wk_sub(in[MEANS], mean), 2));
-    wk_tensor *variance = wk_sum_dims(wki_masked(wk_mul(shares, spread), counted), WK_INTS(0), false);
-    wk_tensor *results[] = {mean, wk_rsqrt(wk_add_scalar(variance, a->eps)), NULL, NULL};
-    wk_tensor *targets[] = {call->outputs[0], call->outputs[1], in[RUNNING_MEAN], in[RUNNING_VAR]};
-    if (in[RUNNING_MEAN]) {
-        wk_tensor *momentum = wk_scalar(a->momentum);
-        wk_tensor *unbiased = wk_mul(variance, wk_div(total, wk_sub(total, one)));
-        results[2] = wk_where(wk_gt(total, zero), wk_lerp(targets[2], mean, momentum), targets[2]);
-        results[3] = wk_where(wk_gt(total, one), wk_lerp(targets[3], unbiased, momentum), targets[3]);
+    wki_array means = wki_array_of(wk_to_dtype(in[MEANS], WK_F64));
+    wki_array invstds = wki_array_of(wk_to_dtype(in[INVSTDS], WK_F64));
+    wki_array counts = wki_array_of(wk_to_dtype(in[COUNTS], WK_F64));
+    if (wk_error()) {
+        return wk_error();
     }
-    for (size_t i = 0; i < 4 && !wk_error(); i++) {
-        wki_copy_elements(targets[i], results[i]);
-    }
-    return wk_error();
+    wki_shard_stats shards = {.means = means.data,
+                              .invstds = invstds.data,
+                              .counts = counts.data,
+                              .mean_strides = {means.strides[0], means.strides[1]},
+                              .invstd_strides = {invstds.strides[0], invstds.strides[1]},
+                              .count_stride = counts.strides[0],
+                              .shards = means.sizes[0],
+                              .channels = means.sizes[1]};
+    wki_batch_norm_args args = {.mean = wki_array_of(call->outputs[0]),
+                                .invstd = wki_array_of(call->outputs[1]),
+                                .running_mean = wki_array_of(in[RUNNING_MEAN]),
+                                .running_var = wki_array_of(in[RUNNING_VAR]),
+                                .batches = wki_array_of(in[BATCHES]),
+                                .cumulative = a->cumulative,
+                                .momentum = a->momentum,
+                                .eps = a->eps};
+    return call->backend->batch_norm->merge_stats(&args, &shards);
 }
 
-enum { RUNNING = WKI_IN(RUNNING_MEAN) | WKI_IN(RUNNING_VAR) };
+enum { RUNNING = WKI_IN(RUNNING_MEAN) | WKI_IN(RUNNING_VAR) | WKI_IN(BATCHES) };
 static const wki_op gather_stats_op = {"batch_norm_gather_stats_with_counts",
                                        .optional = RUNNING,
                                        .constant = RUNNING,
@@ -170,9 +178,17 @@ static const wki_op gather_stats_op = {"batch_norm_gather_stats_with_counts",
 wk_status wk_batch_norm_gather_stats_with_counts(wk_tensor **mean, wk_tensor **invstd, wk_tensor *means,
                                                  wk_tensor *invstds, wk_tensor *counts, wk_tensor *running_mean,
                                                  wk_tensor *running_var, double momentum, double eps) {
-    return run_for(WKI_CALL_OF(gather_stats_op, WKI_WITH(gather_attributes, momentum, eps),
-                               .inputs = WK_TENSORS(means, invstds, counts, running_mean, running_var)),
+    return run_for(WKI_CALL_OF(gather_stats_op, WKI_WITH(gather_attributes, momentum, eps, false),
+                               .inputs = WK_TENSORS(means, invstds, counts, running_mean, running_var, NULL)),
                    mean, invstd, NULL);
+}
+
+wk_status wki_batch_norm_gather_counted(wk_tensor **mean, wk_tensor **invstd, wk_tensor *means, wk_tensor *invstds,
+                                        wk_tensor *counts, const wki_batch_norm_state *s) {
+    return run_for(
+        WKI_CALL_OF(gather_stats_op, WKI_WITH(gather_attributes, s->momentum, s->eps, s->cumulative),
+                    .inputs = WK_TENSORS(means, invstds, counts, s->running_mean, s->running_var, s->batches)),
+        mean, invstd, NULL);
 }
 
 enum { X, WEIGHT, BIAS, MEAN, INVSTD };

@@ -172,10 +172,35 @@ void launch_sums(Call &call, const Pass &pass, wk_dtype dtype, Vector centers, P
 
 struct Running {
     Vector mean, variance;
-    const int64_t *batches; /* if the average is cumulative */
+    int64_t *batches;
+    bool is_cumulative;
     double momentum;
     FaultFlag fault;
+
+    /* Toward the moments of `count` values, once their batch has been counted. */
+    DEVICE void move(int64_t c, wki_moments moments, double count) const {
+        if (!mean.data || !(count > 0) || fault.is_raised()) {
+            return;
+        }
+        double step = !is_cumulative ? momentum : batches ? 1.0 / *batches : 1;
+        mean.set(c, (1 - step) * mean.get<double>(c) + step * moments.mean);
+        if (count > 1) {
+            variance.set(c, (1 - step) * variance.get<double>(c) + step * (count / (count - 1)) * moments.variance);
+        }
+    }
 };
+
+Running running_of(Call &call, const wki_batch_norm_args *args) {
+    if (!wki_array_present(&args->running_mean)) {
+        return {};
+    }
+    return {vector_of(args->running_mean),
+            vector_of(args->running_var),
+            static_cast<int64_t *>(vector_of(args->batches).data),
+            args->cumulative,
+            args->momentum,
+            call.fault_flag()};
+}
 
 __global__ void count_batch(int64_t *batches, FaultFlag fault) {
     *batches += fault.is_raised() ? 0 : 1;
@@ -195,12 +220,7 @@ __global__ void __launch_bounds__(BLOCK) finish_stats(Partials partials, int64_t
     double mean = center_of(centers, c, true) + correction;
     means[c] = mean;
     invstds[c] = 1 / sqrt(variance + eps);
-    if (running.mean.data && !running.fault.is_raised()) {
-        double momentum = running.batches ? 1.0 / *running.batches : running.momentum;
-        double unbiased = static_cast<double>(count) / (count - 1);
-        running.mean.set(c, (1 - momentum) * running.mean.get<double>(c) + momentum * mean);
-        running.variance.set(c, (1 - momentum) * running.variance.get<double>(c) + momentum * unbiased * variance);
-    }
+    running.move(c, {mean, variance}, static_cast<double>(count));
 }
 
 /* The center is a channel's first value, which costs a narrower dtype none of its digits. float64 takes a second pass,
@@ -214,16 +234,37 @@ wk_status stats(const wki_batch_norm_args *args) {
     for (int rounds_left = args->x.dtype == WK_F64 ? 1 : 0; rounds_left >= 0; rounds_left--) {
         launch_sums(call, pass, args->x.dtype, centers, partials);
         Running running = {};
-        if (rounds_left == 0 && count > 0 && wki_array_present(&args->running_mean)) {
-            int64_t *batches = static_cast<int64_t *>(vector_of(args->batches).data);
-            running = {vector_of(args->running_mean), vector_of(args->running_var),
-                       args->cumulative ? batches : nullptr, args->cumulative ? 1 : args->momentum, call.fault_flag()};
-            call.launch(count_batch, {batches ? 1 : 0, 1}, batches, running.fault);
+        if (rounds_left == 0 && count > 0) {
+            running = running_of(call, args);
+            call.launch(count_batch, {running.batches ? 1 : 0, 1}, running.batches, running.fault);
         }
         call.launch(finish_stats, partials.grid(), partials, count, centers, args->eps,
                     static_cast<double *>(args->mean.data), static_cast<double *>(args->invstd.data), running);
         centers = vector_of(args->mean);
     }
+    return call.status;
+}
+
+__global__ void count_merged_batch(wki_shard_stats shards, int64_t *batches, FaultFlag fault) {
+    *batches += wki_total_count(&shards) > 0 && !fault.is_raised() ? 1 : 0;
+}
+
+__global__ void merge_shards(wki_shard_stats shards, double eps, double *means, double *invstds, Running running) {
+    const double total = wki_total_count(&shards);
+    for (int64_t c = grid_thread(); c < shards.channels; c += grid_threads()) {
+        wki_moments whole = wki_merge_shards(&shards, c, total, eps);
+        means[c] = whole.mean;
+        invstds[c] = 1 / sqrt(whole.variance + eps);
+        running.move(c, whole, total);
+    }
+}
+
+wk_status merge_stats(const wki_batch_norm_args *args, const wki_shard_stats *shards) {
+    Call call(args->mean);
+    const Running running = running_of(call, args);
+    call.launch(count_merged_batch, {running.batches ? 1 : 0, 1}, *shards, running.batches, running.fault);
+    call.launch(merge_shards, call.cover(shards->channels), *shards, args->eps, static_cast<double *>(args->mean.data),
+                static_cast<double *>(args->invstd.data), running);
     return call.status;
 }
 
@@ -349,4 +390,5 @@ wk_status check_reversible(const wki_batch_norm_args *args) {
 
 } // namespace
 
-const wki_batch_norm_kernels wki_cuda_batch_norm = {stats, elemt, backward_reduce, backward_elemt, check_reversible};
+const wki_batch_norm_kernels wki_cuda_batch_norm = {
+    stats, elemt, backward_reduce, backward_elemt, check_reversible, merge_stats};

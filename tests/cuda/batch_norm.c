@@ -89,3 +89,18 @@ TEST(a_weight_that_cannot_be_undone_is_reported_at_the_next_read_and_stops_runni
     assert_values(wk_get_buffer(layer, "num_batches_tracked"), 0);
     wk_module_free(layer);
 }
+
+TEST(a_fault_holds_the_running_statistics_of_merged_shards_too) {
+    wk_tensor *running_mean = wk_zeros(WK_INTS(1), WK_F32, GPU);
+    wk_tensor *running_var = wk_ones(WK_INTS(1), WK_F32, GPU);
+    wk_tensor *counts = wk_to_device(I64(1, 1), GPU);
+    for (int faults = 1; faults >= 0; faults--) {
+        ck_assert_ptr_nonnull(activate(faults ? 0 : 2));
+        wk_batch_norm_gather_stats_with_counts(NULL, NULL, column(3, 7), column(INFINITY, INFINITY), counts,
+                                               running_mean, running_var, 0.5, 0);
+        ck_assert_int_eq(wk_device_synchronize(GPU), faults ? WK_ERROR_AUTOGRAD : WK_OK);
+        wk_error_clear();
+        assert_values(running_mean, faults ? 0 : 2.5);
+        assert_values(running_var, faults ? 1 : 4.5);
+    }
+}
