@@ -17,6 +17,8 @@ typedef struct {
     bool is_watched;
     pthread_t thread;
     uint64_t faults;
+    size_t sharers; /* see the note "Gradients across ranks" */
+    wki_grad_stage stage;
 } accumulator_state;
 
 static void destroy(void *attributes) {
@@ -31,7 +33,7 @@ static accumulator_state *state_of(const wki_node *accumulator) {
     return accumulator->attributes;
 }
 
-static wki_geometry layout_for(const wki_geometry *geometry) {
+wki_geometry wki_grad_layout_for(const wki_geometry *geometry) {
     return wki_dense_like(&geometry->shape, &geometry, 1);
 }
 
@@ -40,7 +42,7 @@ static wki_node *new_accumulator(const wki_geometry *geometry, wk_dtype dtype, w
     if (node) {
         node->output_types[0] = (wki_type){geometry->shape, dtype, device};
         state_of(node)->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-        state_of(node)->layout = layout_for(geometry);
+        state_of(node)->layout = wki_grad_layout_for(geometry);
     }
     return node;
 }
@@ -68,6 +70,9 @@ static bool is_incomplete(const accumulator_state *state) {
 }
 
 static void watch_for_faults(accumulator_state *state) {
+    if (state->is_watched || !state->grad || state->grad->storage->device.type == WK_DEVICE_CPU) {
+        return;
+    }
     state->is_watched = true;
     state->thread = pthread_self();
     state->faults = wki_plugin_in_use()->faults_raised();
@@ -79,6 +84,9 @@ static void replace_grad(accumulator_state *state, wk_tensor *grad) {
     state->grad = wki_ref(grad);
     state->is_incomplete = false;
     state->is_watched = false;
+    if (!grad && state->stage != WKI_GRAD_IN_FLIGHT) {
+        state->stage = WKI_GRAD_OWN;
+    }
     pthread_mutex_unlock(&state->lock);
     wki_unref(old);
 }
@@ -102,6 +110,13 @@ static wk_tensor *first_gradient(const accumulator_state *state, wk_tensor *grad
     return wk_copy_(wki_new(&state->layout, grad->dtype, grad->storage->device), grad);
 }
 
+static wk_status refuse_in_flight(const wki_node *accumulator) {
+    return wki_fail(WK_ERROR_AUTOGRAD,
+                    "a gradient of shape %s is being summed over the ranks, so a hook or a custom function cannot use "
+                    "it or add to it. Do that after wk_data_parallel_backward.",
+                    wki_ints_text(accumulator->output_types[0].shape).text);
+}
+
 wk_status wki_accumulate(wki_node *accumulator, wk_tensor *grad) {
     accumulator_state *state = state_of(accumulator);
     if (state->is_closed) {
@@ -115,7 +130,11 @@ wk_status wki_accumulate(wki_node *accumulator, wk_tensor *grad) {
         wki_fail(WK_ERROR_AUTOGRAD,
                  "a tensor of shape %s, or its gradient, was given another shape or dtype, or another device",
                  wki_ints_text(type->shape).text);
-    } else if (!old) {
+    } else if (state->stage == WKI_GRAD_IN_FLIGHT) {
+        refuse_in_flight(accumulator);
+    } else if (old && state->stage == WKI_GRAD_COPY_OF_SUM && !wk_is_grad_enabled()) {
+        sum = wk_copy_(old, grad);
+    } else if (!old || state->stage == WKI_GRAD_COPY_OF_SUM) {
         sum = first_gradient(state, grad);
     } else if (wk_is_grad_enabled() || wki_requires_grad(old)) {
         sum = wk_add(old, grad); /* a graph may hold the old value, and must not take the new one for it */
@@ -124,8 +143,7 @@ wk_status wki_accumulate(wki_node *accumulator, wk_tensor *grad) {
     }
     if (sum) {
         state->grad = wki_ref(sum);
-    }
-    if (sum && type->device.type != WK_DEVICE_CPU && !state->is_watched) {
+        state->stage = state->sharers ? WKI_GRAD_PARTIAL : WKI_GRAD_OWN;
         watch_for_faults(state);
     }
     pthread_mutex_unlock(&state->lock);
@@ -157,7 +175,7 @@ void wki_accumulator_abandon(wki_node *accumulator) {
 
 void wki_set_grad_layout(wk_tensor *t, const wki_geometry *geometry) {
     if (t->accumulator) {
-        state_of(t->accumulator)->layout = layout_for(geometry);
+        state_of(t->accumulator)->layout = wki_grad_layout_for(geometry);
     }
 }
 
@@ -178,6 +196,8 @@ void wki_replace_accumulator(wk_tensor *t, wki_node *fitting) {
     }
     wki_node *old = t->accumulator;
     state_of(fitting)->is_incomplete = state_of(fitting)->grad && is_incomplete(state_of(old));
+    state_of(fitting)->sharers = state_of(old)->sharers;
+    state_of(fitting)->stage = state_of(old)->stage;
     fitting->hooks = old->hooks;
     old->hooks = NULL;
     state_of(fitting)->is_closed = state_of(old)->is_closed;
@@ -220,7 +240,43 @@ wk_tensor *wki_grad_of(const wk_tensor *t) {
 }
 
 bool wki_grad_is_incomplete(const wk_tensor *t) {
+    return wki_grad_is_spoiled(t) || wki_stage_of_grad(t) == WKI_GRAD_PARTIAL ||
+           wki_stage_of_grad(t) == WKI_GRAD_IN_FLIGHT;
+}
+
+bool wki_grad_is_spoiled(const wk_tensor *t) {
     return t->accumulator && is_incomplete(state_of(t->accumulator));
+}
+
+wk_status wki_share_leaf(wk_tensor *t) {
+    if (!wki_accumulator_of(t)) {
+        return wk_error();
+    }
+    state_of(t->accumulator)->sharers++;
+    state_of(t->accumulator)->is_closed = !t->wants_grad;
+    return WK_OK;
+}
+
+void wki_unshare_leaf(wk_tensor *t) {
+    accumulator_state *state = t->accumulator ? state_of(t->accumulator) : NULL;
+    if (state && state->sharers > 0 && --state->sharers == 0) {
+        state->stage = WKI_GRAD_OWN;
+    }
+}
+
+wki_grad_stage wki_stage_of_grad(const wk_tensor *t) {
+    return t->accumulator ? state_of(t->accumulator)->stage : WKI_GRAD_OWN;
+}
+
+void wki_place_grad(wk_tensor *t, wk_tensor *grad, wki_grad_stage stage) {
+    accumulator_state *state = state_of(t->accumulator);
+    pthread_mutex_lock(&state->lock);
+    wk_tensor *old = state->grad;
+    state->grad = wki_ref(grad);
+    state->stage = stage;
+    watch_for_faults(state);
+    pthread_mutex_unlock(&state->lock);
+    wki_unref(old);
 }
 
 wk_tensor *wk_grad(wk_tensor *t) {
@@ -231,6 +287,10 @@ wk_tensor *wk_grad(wk_tensor *t) {
         return NULL;
     }
     accumulator_state *state = state_of(t->accumulator);
+    if (state->stage == WKI_GRAD_IN_FLIGHT) {
+        refuse_in_flight(t->accumulator);
+        return NULL;
+    }
     pthread_mutex_lock(&state->lock);
     wk_tensor *grad = wki_ref(state->grad);
     pthread_mutex_unlock(&state->lock);

@@ -173,6 +173,27 @@ wk_status wk_backward(wk_tensor *loss) {
     return status;
 }
 
+wk_status wki_backward_scaled(wk_tensor *loss, double scale, wki_pass_watcher *watcher) {
+    if (wki_check_argument(loss, "the loss")) {
+        return wk_error();
+    }
+    if (wki_numel(wki_shape(loss)) != 1) {
+        return wki_fail(WK_ERROR_SHAPE, "the loss has shape %s. Reduce it to one element.", wki_shape_text(loss).text);
+    }
+    wk_scope scope = wk_scope_begin();
+    wk_tensor *upstream = wki_fill_elements(wki_new_like(loss, loss->dtype), scale);
+    request r = {.outputs = {&loss, 1},
+                 .options = WK_BACKWARD_DEFAULTS,
+                 .accumulates = true,
+                 .pass = {.drops_nan = scale == 0, .watcher = watcher}};
+    r.options.upstream = (wk_tensors){&upstream, 1};
+    if (upstream && !check_arguments(&r)) {
+        run_request(&r);
+    }
+    wk_scope_end(scope, NULL);
+    return wk_error();
+}
+
 wk_status wk_autograd_backward(wk_tensors outputs, wk_tensors inputs, const wk_backward_options *options) {
     bool entered = wki_enter("backward", WKI_CALLER);
     wk_status status = backward(NULL, outputs, inputs, options);

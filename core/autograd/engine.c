@@ -146,6 +146,9 @@ static void differentiate(const wki_pass *pass, const wki_task *task, wk_tensor 
         wk_tensor *result = !needs[i] || wk_error() ? NULL
                             : node->op->backward    ? results[i]
                                                     : node->op->gradient(&backward, i);
+        if (result && pass->drops_nan) {
+            result = wk_where(wk_isnan(result), wk_scalar_int(0), result);
+        }
         results[i] = result ? wki_ref(conform(result, &node->input_types[i], i)) : NULL;
     }
     if (watch_for_nan && wki_any_nan((wk_tensors){results, node->input_count})) {
@@ -237,12 +240,21 @@ static void run_task(wki_pass *pass, const wki_task *task) {
     }
 }
 
+static void show_watcher(const wki_pass *pass) {
+    if (pass->watcher && !wk_error()) {
+        pass->watcher->look(pass->watcher, &pass->graph);
+    }
+}
+
 wk_status wki_pass_run(wki_pass *pass) {
     wk_dtype autocast = wk_set_autocast(WK_F32);
+    show_watcher(pass);
     for (size_t t = 0; t < pass->graph.task_count && !wk_error(); t++) {
         wki_task *task = &pass->graph.tasks[t];
         if (takes_gradient(task) && !task->is_done) {
             run_task(pass, task);
+            task->is_done = true;
+            show_watcher(pass);
         }
     }
     wk_set_autocast(autocast);
