@@ -119,6 +119,11 @@ wk_status wki_check_saved(wki_node *node) {
     return status;
 }
 
+/* A gradient for such an output would run the node's backward with none for its result. */
+static bool is_statistic(const wki_node *node, size_t output) {
+    return output < WKI_NAMED_OUTPUTS && (node->op->statistics & WKI_OUT(output));
+}
+
 wk_tensor *wki_unpack(wki_node *node, size_t position, bool with_history) {
     const wki_saved *saved = &node->saved[position];
     wk_tensor *t = saved->tensor;
@@ -130,7 +135,8 @@ wk_tensor *wki_unpack(wki_node *node, size_t position, bool with_history) {
     wki_edge edge = {NULL, 0};
     if (t && with_history && saved->role == WKI_SAVED_INPUT) {
         edge = node->edges[saved->index];
-    } else if (t && with_history && saved->role == WKI_SAVED_OUTPUT && wki_is_floating(t)) {
+    } else if (t && with_history && saved->role == WKI_SAVED_OUTPUT && wki_is_floating(t) &&
+               !is_statistic(node, saved->index)) {
         edge = (wki_edge){node, saved->index};
     }
     if (edge.node && (t = wki_alias(t, &t->geometry)) != NULL) {

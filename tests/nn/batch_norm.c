@@ -54,6 +54,20 @@ TEST(eval_mode_uses_the_running_statistics_and_leaves_them) {
     wk_module_free(layer);
 }
 
+/* The penalty reaches the weight without passing through the layer's result. */
+TEST(a_gradient_penalty_goes_through_eval_mode) {
+    wk_tensor *x = wk_requires_grad_(TENSOR(WK_F64, WK_INTS(2, 1), 1, 5), true);
+    wk_tensor *weight = LEAF(3);
+    wk_tensor *y = wk_batch_norm(x, F64(1), F64(4), weight, NULL, false, 0.1, 0);
+    wk_backward_options options = WK_BACKWARD_DEFAULTS;
+    options.create_graph = true;
+    wk_tensor *slope = NULL;
+    wk_autograd_grad(&slope, WK_TENSORS(wk_sum(y)), WK_TENSORS(x), &options);
+    wk_backward(wk_sum(wk_mul(slope, slope)));
+    assert_values(slope, 1.5, 1.5);
+    assert_values(wk_grad(weight), 3);
+}
+
 TEST_EACH(options_choose_the_tensors, 8) {
     wk_batch_norm_options options = WK_BATCH_NORM_DEFAULTS;
     options.affine = _i & 1;
