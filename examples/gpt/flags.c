@@ -21,7 +21,7 @@ static const char HELP[] =
     "Model: GPT-2's architecture\n"
     "  --layers N                (default 4)\n"
     "  --width N                 (default 128)\n"
-    "  --heads N                 (default 4, or one for each 64 of a pretrained model's width)\n"
+    "  --heads N                 (default 4; with --pretrained, an export's own, or one for each 64 of the width)\n"
     "  --context N               tokens in a training window (default 128, or 256 with --pretrained)\n"
     "  --vocabulary N            one more than the largest token id (default 256)\n"
     "  --pretrained FILE         take the sizes and weights from GPT-2's published safetensors\n"

@@ -1,6 +1,8 @@
-/* GPT-2's published safetensors format. Its blocks' matrices are [in, out], the transpose of a Linear's, and it may hold
- * each block's causal mask. A file that was saved with the output layer has its names behind "transformer.". */
+/* GPT-2's published safetensors format. Its blocks' matrices are [in, out], the transpose of a Linear's, and it may
+ * hold each block's causal mask. A file that was saved with the output layer has its names behind "transformer.". */
 #include <fnmatch.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "models.h"
@@ -8,8 +10,10 @@
 enum { HEAD_WIDTH = 64 };
 
 static const char OUTER_PREFIX[] = "transformer.";
+/* No weight's shape shows the number of heads. A text lies in the file's metadata, which other programs pass over. */
+static const char HEADS[] = "n_head";
 static const char *const TRANSPOSED[] = {"*.c_*.weight", NULL};
-static const char *const MASKS[] = {"*.attn.bias", "*.attn.masked_bias", NULL};
+static const char *const NOT_WEIGHTS[] = {"*.attn.bias", "*.attn.masked_bias", HEADS, NULL};
 
 static bool matches(const char *pattern, const char *name) {
     return fnmatch(pattern, name, 0) == 0;
@@ -31,14 +35,20 @@ static gpt_config read_sizes(const char *path, const char **prefix) {
             config.width = shape.v[1];
         } else if (strcmp(name, "wpe.weight") == 0 && shape.n == 2) {
             config.context = shape.v[0];
+        } else if (strcmp(name, HEADS) == 0) {
+            const char *text = wk_checkpoint_get_text(file, i);
+            config.heads = text ? strtoll(text, NULL, 10) : 0;
         }
         config.layers += matches("h.*.ln_1.weight", name);
     }
     wk_checkpoint_close(file);
     if (!config.width || !config.context || !config.layers) {
-        wk_error_set(WK_ERROR_MISMATCH, "'%s' is not a GPT-2: it lacks wte.weight, wpe.weight or h.0.ln_1.weight", path);
+        wk_error_set(WK_ERROR_MISMATCH, "'%s' is not a GPT-2: it lacks wte.weight, wpe.weight or h.0.ln_1.weight",
+                     path);
     }
-    config.heads = config.width % HEAD_WIDTH == 0 ? config.width / HEAD_WIDTH : 0;
+    if (config.heads == 0 && config.width % HEAD_WIDTH == 0) {
+        config.heads = config.width / HEAD_WIDTH;
+    }
     return config;
 }
 
@@ -52,7 +62,7 @@ wk_module *gpt_load_published(gpt_config config, const char *path) {
     read_sizes(path, &options.prefix);
     options.rename = "";
     options.transpose = TRANSPOSED;
-    options.ignore = MASKS;
+    options.ignore = NOT_WEIGHTS;
     wk_module *model = gpt_skeleton_new(config);
     wk_state *state = wk_state_new();
     wk_module_state(model, state, NULL);
@@ -61,7 +71,13 @@ wk_module *gpt_load_published(gpt_config config, const char *path) {
     return wk_module_finish(model);
 }
 
-wk_status gpt_save_published(const wk_module *model, const char *path) {
+wk_status gpt_save_published(wk_module *model, const char *path) {
+    const gpt_config *config = wk_module_data(model);
+    if (!config) {
+        return wk_error();
+    }
+    char heads[24];
+    snprintf(heads, sizeof heads, "%" PRId64, config->heads);
     wk_scope scope = wk_scope_begin();
     wk_state *state = wk_state_new();
     const char *const *names = NULL;
@@ -70,6 +86,7 @@ wk_status gpt_save_published(const wk_module *model, const char *path) {
         wk_tensor *t = wk_detach(parameters.v[i]);
         wk_state_add_tensor(state, NULL, names[i], matches(TRANSPOSED[0], names[i]) ? wk_transpose(t, 0, 1) : t);
     }
+    wk_state_add_text(state, NULL, HEADS, heads);
     wk_save_options options = WK_SAVE_DEFAULTS;
     options.format = WK_FORMAT_SAFETENSORS;
     wk_checkpoint_save(state, path, &options);

@@ -32,12 +32,13 @@ extern const gpt_config GPT2_124M;
 /* GPT-2's architecture and state names: tokens [B, T], with T at most the context, give logits [B, T, vocabulary]. */
 wk_module *gpt_new(gpt_config config);
 
-/* The sizes of a model in GPT-2's published safetensors format. The file does not say how many heads there are, so
- * they are taken to be 64 wide, as in all of GPT-2's sizes. */
+/* The sizes of a model in GPT-2's published safetensors format. Only a file of gpt_save_published says how many
+ * heads there are. In others they are taken to be 64 wide, as in all of GPT-2's sizes, and `heads` is 0 if that fails.
+ */
 gpt_config gpt_published_config(const char *path);
 /* A model with that file's weights, and the reverse. */
 wk_module *gpt_load_published(gpt_config config, const char *path);
-wk_status gpt_save_published(const wk_module *model, const char *path);
+wk_status gpt_save_published(wk_module *model, const char *path);
 
 /* gpt_new without GPT-2's initial values, for weights that are about to be loaded. */
 wk_module *gpt_skeleton_new(gpt_config config);

@@ -104,15 +104,33 @@ TEST(exported_weights_are_fine_tuned_on_other_ids) {
     loss_of(run("wick-gpt --data eleven.npy --vocabulary 12 --steps 60 --lr 0.01 --export base.safetensors" SIZES));
     wk_state *published = wk_checkpoint_read("base.safetensors", NULL);
     assert_shape(wk_state_get_tensor(published, "h.0.mlp.c_fc.weight"), 32, 128);
+    wk_state *bare = wk_state_new();
+    for (size_t i = 0; i < wk_state_size(published); i++) {
+        const char *name = wk_state_name(published, i);
+        if (wk_state_kind_of(published, i) != WK_STATE_TEXT) {
+            wk_state_add_tensor(bare, NULL, name, wk_state_get_tensor(published, name));
+        }
+    }
+    wk_checkpoint_save(bare, "bare.safetensors", NULL);
+    wk_state_free(bare);
     wk_state_free(published);
+    expect(run("wick-gpt --pretrained bare.safetensors --sample-only"), 1, "give --heads");
 
 #define BASE "wick-gpt --pretrained base.safetensors --prompt 2,3 --sample 4 --temperature 0"
-    expect(run(BASE " --sample-only"), 1, "give --heads");
-    ck_assert_str_eq(run(BASE " --heads 2 --sample-only").out, "2 3 4 5 6 7\n");
-    expect(run(BASE " --heads 2 --data five.npy --context 17"), 1, "has 16 positions");
-    outcome tuned = run(BASE " --heads 2 --data five.npy --context 8 --steps 40 --lr 0.01");
+    ck_assert_str_eq(run(BASE " --sample-only").out, "2 3 4 5 6 7\n");
+    expect(run(BASE " --data five.npy --context 17"), 1, "has 16 positions");
+    outcome tuned = run(BASE " --data five.npy --context 8 --steps 40 --lr 0.01");
     ck_assert_double_lt(loss_of(tuned), 0.2);
     ck_assert_ptr_eq(strstr(tuned.out, "2 3 4 0 1 2\n"), tuned.out);
+}
+
+TEST(an_export_keeps_heads_that_are_not_64_wide) {
+#define SAMPLE " --sample 60 --prompt wick --temperature 2"
+    write_rhyme();
+    loss_of(run(RHYME " --width 64 --heads 8 --steps 20 --checkpoint a.h5 --export a.safetensors --sample 0"));
+    const char *sample = expect(run("wick-gpt --checkpoint a.h5 --sample-only" SAMPLE), 0, "").out;
+    ck_assert_str_eq(run("wick-gpt --pretrained a.safetensors --sample-only" SAMPLE).out, sample);
+    ck_assert_str_ne(run("wick-gpt --pretrained a.safetensors --sample-only --heads 1" SAMPLE).out, sample);
 }
 
 TEST(with_no_data_it_trains_on_the_projects_sources_and_can_print_a_summary_and_a_profile) {
