@@ -22,6 +22,12 @@ if(WICK_WITH_JANSSON)
   target_include_directories(wick_dependencies SYSTEM INTERFACE ${JANSSON_INCLUDE_DIR})
   target_link_libraries(wick_dependencies INTERFACE ${JANSSON_LIBRARY})
 endif()
+if(WICK_WITH_MPI)
+  # Only dist/ sees MPI's header.
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3.0 REQUIRED COMPONENTS C)
+  target_link_libraries(wick_dependencies INTERFACE ${MPI_C_LIBRARIES})
+endif()
 
 # libbacktrace comes with gcc. It turns the address of a write into a file and a line.
 include(CheckCSourceCompiles)

@@ -19,7 +19,7 @@ function(wick_add_suite name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(directory core core/cpu core/ops core/programs nn optim cuda optim/cuda train/checkpoint train/data train/loop
+foreach(directory core core/cpu core/ops core/programs nn optim cuda optim/cuda dist train/checkpoint train/data train/loop
     examples models tools selftest bench fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt)
     add_subdirectory(${directory})

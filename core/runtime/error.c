@@ -12,6 +12,7 @@ enum { SHORT_MESSAGE = 768 }; /* holds all but lists of faults, so that running 
 
 static _Thread_local struct {
     wk_status status;
+    uint64_t serial;
     char *long_message;
     wk_error_handler handler;
     void *user;
@@ -67,6 +68,8 @@ static wk_status raise_error(wk_status status, bool name_the_call, const char *f
     va_end(again);
 
     wk_status raised = status == WK_OK ? WK_ERROR_USER : status;
+    static _Atomic uint64_t errors_raised;
+    pending.serial = ++errors_raised;
     pending.status = raised;
     if (pending.handler && !pending.is_handling) {
         char *long_message = pending.long_message;
@@ -104,6 +107,10 @@ wk_status wk_error_set(wk_status status, const char *format, ...) {
 
 wk_status wk_error(void) {
     return pending.status;
+}
+
+uint64_t wki_error_serial(void) {
+    return pending.status ? pending.serial : 0;
 }
 
 const char *wk_error_message(void) {

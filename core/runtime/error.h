@@ -30,6 +30,9 @@ const char *wki_set_module_path(const char *path);
 /* wk_error_set, with "name(): " of the running call in front. */
 wk_status wki_fail(wk_status status, const char *format, ...) WK_PRINTF(2, 3);
 
+/* A number that no other error of any thread has, for the one that is pending; or 0. */
+uint64_t wki_error_serial(void);
+
 /* Small texts for messages, by value: wki_fail(..., "%s", wki_ints_text(shape).text). */
 typedef struct {
     char text[256];

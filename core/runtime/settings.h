@@ -9,6 +9,12 @@ typedef enum { WKI_SWITCH_UNREAD, WKI_SWITCH_OFF, WKI_SWITCH_ON } wki_switch;
 /* Whether the variable is set to anything but "" and "0". */
 bool wki_environment_flag(const char *variable);
 
+/* Caps the default of wk_get_num_threads, for all threads. It never raises the cap. */
+void wki_limit_threads(int count);
+
+/* Has wk_shutdown call `hook` first. There is room for one. */
+void wki_at_shutdown(void (*hook)(void));
+
 static inline bool wki_switch_get(wki_switch *value, const char *variable) {
     if (*value == WKI_SWITCH_UNREAD) {
         *value = wki_environment_flag(variable) ? WKI_SWITCH_ON : WKI_SWITCH_OFF;

@@ -78,7 +78,7 @@ WK_API size_t wk_dtype_size(wk_dtype dtype);
 WK_API bool wk_dtype_is_floating_point(wk_dtype dtype);
 
 /* How many threads the calling thread's CPU kernels may use. 0, the default, follows OpenMP's setting, which Wick
- * never changes. Results do not depend on it. */
+ * never changes, up to this rank's share of the cores (comm.h). Results do not depend on it. */
 WK_API void wk_set_num_threads(int count);
 WK_API int wk_get_num_threads(void);
 
@@ -87,7 +87,8 @@ WK_API int wk_get_num_threads(void);
  * and every op fails. */
 WK_API const char *wk_cpu_isa(void);
 
-/* Optional: gives cached memory back to the system. Tensors that are still held stay valid. */
+/* Optional: gives cached memory back to the system, and ends MPI if Wick started it, as exit also does. MPI cannot start
+ * again. Tensors that are still held stay valid. */
 WK_API void wk_shutdown(void);
 
 #endif

@@ -25,9 +25,11 @@ typedef enum {
     WK_ERROR_NOT_FOUND,   /* no such file or name */
     WK_ERROR_IO,          /* the system refused a read or a write */
     WK_ERROR_FORMAT,      /* a file is damaged, cut off or of another kind */
-    WK_ERROR_MISMATCH,    /* stored state does not fit what it is loaded into */
+    WK_ERROR_MISMATCH,    /* stored state does not fit what it is loaded into, or ranks disagree */
     WK_ERROR_UNSUPPORTED, /* switched off in this build, or missing on this device */
-    WK_ERROR_USER         /* for callbacks to raise */
+    WK_ERROR_USER,        /* for callbacks to raise */
+    WK_ERROR_RANK,        /* another rank failed or left, or the link to it did */
+    WK_ERROR_TIMEOUT      /* another rank did not answer in time */
 } wk_status;
 
 /* This thread's pending error, or WK_OK. */

@@ -1,4 +1,4 @@
-/* Wick: train neural networks from C. This header includes all the others. */
+/* Wick: train neural networks from C. This header includes all the others but mpi.h. */
 #ifndef WICK_WICK_H
 #define WICK_WICK_H
 
@@ -9,6 +9,8 @@
 #include <wick/batch_norm.h>
 #include <wick/checkpoint.h>
 #include <wick/clip.h>
+#include <wick/collectives.h>
+#include <wick/comm.h>
 #include <wick/convolution.h>
 #include <wick/curves.h>
 #include <wick/custom_optimizer.h>

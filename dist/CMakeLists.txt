@@ -1,0 +1,8 @@
+wick_sources(sources *.c)
+wick_add_objects(wick_dist ${sources})
+if(WICK_WITH_MPI)
+  target_sources(wick_dist PRIVATE mpi/channel.c mpi/family.c mpi/rounds.c mpi/runtime.c)
+  target_link_libraries(wick_dist PRIVATE MPI::MPI_C)
+else()
+  target_sources(wick_dist PRIVATE mpi/absent.c)
+endif()

@@ -1,0 +1,20 @@
+wick_sources(sources alone/*.c)
+wick_add_suite(dist ${sources})
+target_compile_definitions(test_dist PRIVATE WICK_WITH_MPI=$<BOOL:${WICK_WITH_MPI}>)
+if(NOT WICK_WITH_MPI)
+  return()
+endif()
+
+# The tests of many ranks have a main of their own, which starts mpirun. Their objects serve the simulator too.
+wick_sources(sources *.c support/*.c)
+add_library(wick_ranks_tests OBJECT ${sources})
+target_link_libraries(wick_ranks_tests PUBLIC wick_test_support MPI::MPI_C)
+
+add_executable(test_ranks)
+target_link_libraries(test_ranks PRIVATE wick_ranks_tests)
+add_test(NAME ranks COMMAND test_ranks)
+if(TARGET wick_simulated_support)
+  add_executable(test_ranks_cuda)
+  target_link_libraries(test_ranks_cuda PRIVATE wick_ranks_tests wick_simulated_support)
+  add_test(NAME ranks_cuda COMMAND test_ranks_cuda)
+endif()
