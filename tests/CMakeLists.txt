@@ -19,8 +19,8 @@ function(wick_add_suite name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(directory core core/cpu core/ops core/programs nn optim cuda optim/cuda dist train/checkpoint train/data train/loop
-    examples models tools selftest bench fuzz)
+foreach(directory core core/cpu core/ops core/programs nn optim cuda optim/cuda train/checkpoint train/data train/loop
+    examples models dist tools selftest bench fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt)
     add_subdirectory(${directory})
   endif()

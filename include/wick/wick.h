@@ -15,6 +15,7 @@
 #include <wick/curves.h>
 #include <wick/custom_optimizer.h>
 #include <wick/data.h>
+#include <wick/data_parallel.h>
 #include <wick/device.h>
 #include <wick/dropout.h>
 #include <wick/elementwise.h>
@@ -44,6 +45,7 @@
 #include <wick/scope.h>
 #include <wick/state.h>
 #include <wick/summary.h>
+#include <wick/sync_batch_norm.h>
 #include <wick/table.h>
 #include <wick/tensor.h>
 #include <wick/views.h>
