@@ -41,7 +41,8 @@ struct wki_nccl_comm {
     pthread_cond_t closing;
     bool is_closing;
     ncclComm_t handle;
-    atomic_bool is_broken; /* once it is set, `reason` stays as it is */
+    atomic_bool is_broken; /* once it is set, what follows stays as it is */
+    wk_status failure;
     char reason[512];
 };
 
@@ -53,10 +54,11 @@ static double now(void) {
 
 /* Failing. These four need the lock. */
 
-static void break_off(wki_nccl_comm *comm, const char *reason, const char *detail) {
+static void break_off(wki_nccl_comm *comm, wk_status failure, const char *reason, const char *detail) {
     if (comm->is_broken) {
         return;
     }
+    comm->failure = failure;
     snprintf(comm->reason, sizeof comm->reason, "%s%s%s", reason, detail && detail[0] ? ": " : "",
              detail ? detail : "");
     /* Both are set before the abort lets the stream go on. */
@@ -71,13 +73,14 @@ static void break_off(wki_nccl_comm *comm, const char *reason, const char *detai
 static void time_out(wki_nccl_comm *comm, const char *detail) {
     char reason[64];
     snprintf(reason, sizeof reason, "it passed the timeout of %g s", comm->timeout);
-    break_off(comm, reason, detail);
+    break_off(comm, WK_ERROR_TIMEOUT, reason, detail);
 }
 
 /* Returns whether NCCL is still at work on the call. */
 static bool is_in_progress(wki_nccl_comm *comm, ncclResult_t result) {
     if (result != ncclSuccess && result != ncclInProgress) {
-        break_off(comm, comm->nccl->GetErrorString(result), comm->nccl->GetLastError(comm->handle));
+        break_off(comm, result == ncclRemoteError || result == ncclSystemError ? WK_ERROR_RANK : WK_ERROR_DEVICE,
+                  comm->nccl->GetErrorString(result), comm->nccl->GetLastError(comm->handle));
     }
     return result == ncclInProgress;
 }
@@ -92,7 +95,7 @@ static wk_status check_whole(wki_cuda_call *call, const wki_nccl_comm *comm) {
     if (!comm->is_broken) {
         return call->status;
     }
-    return wki_cuda_fail(call, WK_ERROR_DEVICE, "NCCL failed on rank %d of %d (cuda:%d): %s", comm->rank, comm->size,
+    return wki_cuda_fail(call, comm->failure, "NCCL failed on rank %d of %d (cuda:%d): %s", comm->rank, comm->size,
                          comm->device->index, comm->reason);
 }
 
@@ -164,7 +167,7 @@ static wk_status new_id(char id[WKI_NCCL_ID_BYTES]) {
 
 static void abort_comm(wki_nccl_comm *comm, const char *reason) {
     pthread_mutex_lock(&comm->lock);
-    break_off(comm, reason, NULL);
+    break_off(comm, WK_ERROR_RANK, reason, NULL);
     pthread_mutex_unlock(&comm->lock);
 }
 

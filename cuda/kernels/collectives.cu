@@ -24,7 +24,7 @@ __global__ void blame(const int64_t *culprit, Fault fault) {
 } // namespace
 
 void wki_cuda_mark_progress(wki_cuda_call *call, wki_cuda_beacon *beacon, uint64_t progress) {
-    Fault fault = {wki_cuda_allow_fault(call, WK_ERROR_DEVICE, "its communicator was aborted")};
+    Fault fault = {wki_cuda_allow_fault(call, WK_ERROR_RANK, "its communicator was aborted")};
     launch_in(call, mark_progress, {1, 1}, beacon, progress, fault);
 }
 
@@ -33,6 +33,6 @@ void wki_cuda_confess(wki_cuda_call *call, int64_t *culprit, int rank) {
 }
 
 void wki_cuda_blame(wki_cuda_call *call, const int64_t *culprit) {
-    Fault fault = {wki_cuda_allow_fault(call, WK_ERROR_DEVICE, "a kernel on rank %" PRId64 " found an error")};
+    Fault fault = {wki_cuda_allow_fault(call, WK_ERROR_RANK, "a kernel on rank %" PRId64 " found an error")};
     launch_in(call, blame, {1, 1}, culprit, fault);
 }

@@ -154,7 +154,7 @@ static void spoil_one(rank *self) {
         wk_tensor *weight = take_step(self, grad);
         wk_device_synchronize(self->device);
         if (index == 1) {
-            assert_error(self->number ? WK_ERROR_INDEX : WK_ERROR_DEVICE, self->number ? "index 1" : "on rank 1");
+            assert_error(self->number ? WK_ERROR_INDEX : WK_ERROR_RANK, self->number ? "index 1" : "on rank 1");
         }
         assert_values(weight, index ? 1 : 0.999);
     }
@@ -177,16 +177,17 @@ static void wait_in_vain(rank *self) {
             sim_get_settings()->nccl_error = 6; /* ncclRemoteError */
         }
         const char *reason = ending == TIMEOUT ? "passed the timeout" : ending == ABORT ? "rank 1 has died" : "remote";
+        wk_status status = ending == TIMEOUT ? WK_ERROR_TIMEOUT : WK_ERROR_RANK;
         for (int reads = 0; reads < 2; reads++) {
             ck_assert(isnan(wk_item(weight)));
-            assert_error(WK_ERROR_DEVICE, "item()", "NCCL failed on rank 0 of 2", reason);
+            assert_error(status, "item()", "NCCL failed on rank 0 of 2", reason);
         }
         collect(self, allreduce_of(weight, WKI_NCCL_SUM));
-        assert_error(WK_ERROR_DEVICE, reason);
+        assert_error(status, reason);
         self->nccl->close(self->comm);
         self->comm = NULL;
         wk_device_synchronize(self->device);
-        assert_error(WK_ERROR_DEVICE, "its communicator was aborted");
+        assert_error(WK_ERROR_RANK, "its communicator was aborted");
         assert_values(weight, 1);
     }
     pthread_barrier_wait(&meeting);
@@ -201,7 +202,7 @@ TEST(nccl_gives_up_on_a_rank_that_never_starts) {
     const wki_nccl_calls *nccl = wki_plugin_for(0)->nccl;
     nccl->new_id(id);
     ck_assert_ptr_null(nccl->open(0, id, 0, 2, impatient));
-    assert_error(WK_ERROR_DEVICE, "timeout of 0.2 s", "a rank did not join");
+    assert_error(WK_ERROR_TIMEOUT, "timeout of 0.2 s", "a rank did not join");
     ck_assert_uint_eq(wk_memory_stat(GPU, WK_MEMORY_LIVE_BYTES), 0);
     assert_values(wk_ones(WK_INTS(1), WK_F32, GPU), 1);
 }
