@@ -139,13 +139,33 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
     return (hash ^ value) * prime;
 }
 
+static uint64_t mix_tensor(uint64_t hash, const wk_tensor *t) {
+    wki_array array = wki_array_of(t);
+    hash = mix(mix(hash, array.dtype), (uint64_t)array.rank);
+    for (int d = 0; d < array.rank; d++) {
+        hash = mix(hash, (uint64_t)array.sizes[d]);
+    }
+    return hash;
+}
+
+uint64_t wki_fingerprint_of(const wk_optimizer *optimizer) {
+    uint64_t hash = 1;
+    for (size_t g = 0; g < optimizer->group_count; g++) {
+        hash = mix(hash, optimizer->groups[g]->end);
+        for (const char *letter = optimizer->groups[g]->rule->name; *letter; letter++) {
+            hash = mix(hash, (unsigned char)*letter);
+        }
+    }
+    for (size_t i = 0; i < optimizer->count; i++) {
+        hash = mix_tensor(hash, optimizer->parameters[i]);
+    }
+    return hash;
+}
+
 /* All that decides which elements of a parameter each rank sends. */
 static uint64_t mix_parameter(uint64_t hash, const wk_optimizer *self, size_t index) {
     const wki_shard *shard = &self->shards[index];
-    hash = mix(mix(mix(hash, index), wk_dtype_of(self->parameters[index])), (uint64_t)shard->owner);
-    for (int d = 0; d < shard->shape.n; d++) {
-        hash = mix(hash, (uint64_t)shard->shape.v[d]);
-    }
+    hash = mix(mix_tensor(mix(hash, index), self->parameters[index]), (uint64_t)shard->owner);
     return mix(mix(hash, (uint64_t)shard->first), (uint64_t)shard->group_elements);
 }
 

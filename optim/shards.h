@@ -57,6 +57,9 @@ wk_tensor *wki_own_view(const wki_shard *shard, wk_tensor *whole);
 /* Fails if parameter `index` has changed its shape since it was divided. */
 wk_status wki_check_shard(const wk_optimizer *optimizer, size_t index);
 
+/* A hash of the groups, their rules, and the parameters' shapes and dtypes. */
+uint64_t wki_fingerprint_of(const wk_optimizer *optimizer);
+
 /* The collectives, in exchange.c. `indices` are of the parameters that have a gradient. A step calls the first before
  * it writes anything, even if it has failed, and if that succeeds the second at its end, even if it has failed since.
  */

@@ -43,6 +43,7 @@
 #include <wick/reductions.h>
 #include <wick/schedule.h>
 #include <wick/scope.h>
+#include <wick/sharded_optimizer.h>
 #include <wick/state.h>
 #include <wick/summary.h>
 #include <wick/sync_batch_norm.h>
