@@ -73,18 +73,26 @@ TEST_EACH(clipping_inside_a_step_of_long_tensors_gives_the_bits_of_clipping_firs
     assert_agree_and_free(optimizers[0], optimizers[1], true);
 }
 
-TEST_EACH(a_norm_that_is_not_finite_skips_the_step_with_no_wait, GPU_KINDS) {
+TEST_EACH(a_norm_that_is_not_finite_or_a_flagged_error_skips_the_step_with_no_wait, GPU_KINDS) {
     wk_optimizer *optimizers[2];
     for (int i = 0; i < 2; i++) {
         optimizers[i] = exact_optimizer(_i, assorted_parameters(GPU));
         take_steps(optimizers[i], 0, 1);
     }
     wk_tensors p = wk_optimizer_parameters(optimizers[0]);
+    wk_tensor *bad_index = wk_to_device(I64(99), GPU);
     wk_fill_(wk_select(wk_grad(p.v[3]), 0, 1), INFINITY);
     sim_counters start = sim_get_counters();
     wk_tensor *norm = wk_optimizer_clip_and_step(optimizers[0], 1, NULL);
+    wk_index_select(wk_grad(p.v[0]), 0, bad_index);
+    wk_optimizer_clip_and_step(optimizers[0], 1, NULL);
+    wk_zero_(wk_grad(p.v[3]));
+    wk_optimizer_clip_and_step(optimizers[0], 1, NULL);
+    wk_optimizer_step(optimizers[0]);
     assert_ok();
     ck_assert_uint_eq(sim_counters_since(start).synchronizations, 0);
+    wk_device_synchronize(GPU);
+    assert_error(WK_ERROR_INDEX, "99");
     assert_values(norm, INFINITY);
     assert_values(wk_optimizer_skipped_steps(optimizers[0]), 1);
     assert_agree_and_free(optimizers[0], optimizers[1], true);
