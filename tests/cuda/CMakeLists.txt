@@ -46,7 +46,8 @@ file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate INPUT ${CMAKE_CU
   USE_SOURCE_PERMISSIONS)
 add_custom_target(simulate DEPENDS wick-selftest wick_cuda_sim wick_cuda_sim_contracts)
 
-add_test(NAME cuda_contracts COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate contracts)
+add_test(NAME cuda_contracts COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate contracts collectives)
+set_tests_properties(cuda_contracts PROPERTIES ENVIRONMENT WICK_SIM_DEVICES=3)
 foreach(part 1 2)
   add_test(NAME cuda_table_${part} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate --check CPU --part ${part}/2)
   # Every check of every op takes a minute, so only `ctest -C thorough` runs it, and in the order with exact bounds.

@@ -1,5 +1,5 @@
 include(${PROJECT_SOURCE_DIR}/tests/core/ops/Table.cmake)
-wick_add_program(wick-selftest main.c)
+wick_add_program(wick-selftest collectives.c main.c)
 target_link_libraries(wick-selftest PRIVATE wick_op_table)
 target_link_libraries(wick-selftest PRIVATE ${CMAKE_DL_LIBS})
 

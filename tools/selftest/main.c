@@ -1,4 +1,4 @@
-/* wick-selftest: the op table on a device of the user's choice, and on a GPU the contract tests. */
+/* wick-selftest: the op table on a device of the user's choice, and on a GPU the contracts and the collectives. */
 #include <dlfcn.h>
 #include <getopt.h>
 #include <limits.h>
@@ -7,6 +7,7 @@
 #include <wick/device.h>
 
 #include "tests/core/ops/checks.h"
+#include "tools/selftest/collectives.h"
 #include "tools/selftest/contracts.h"
 
 enum { EXIT_USAGE = 2, FAILURES_SHOWN = 3 /* of one test: the rest mostly say the same */ };
@@ -15,10 +16,10 @@ static const char usage[] =
     "Usage: wick-selftest [OPTION...] [NAME...]\n"
     "Checks every op of this build of Wick on this machine: values and gradients in every dtype,\n"
     "any strides, in-place and out forms, repeatability and refusals. On a GPU the CPU is the\n"
-    "reference, and the \"contracts\" check what Wick assumes of CUDA and cuBLAS. A test is one\n"
-    "check of one op, or one contract.\n"
+    "reference, \"contracts\" check what Wick assumes of CUDA, cuBLAS and NCCL, and \"collectives\"\n"
+    "run on all of the machine's GPUs, up to 8. A test is one check of one op, or one of those.\n"
     "\n"
-    "  NAME             only this op (cumsum), this family of ops (reductions), or contracts\n"
+    "  NAME             only this op (cumsum), this family (reductions), contracts or collectives\n"
     "  --device NAME    cpu (the default), cuda or cuda:N\n"
     "  --check TEXT     only the checks whose names hold TEXT\n"
     "  --part I/N       only every Nth op, from the Ith on, for running N of these at once\n"
@@ -51,9 +52,8 @@ static const char *family_of(const op_row *row) {
     return name;
 }
 
-/* A NULL row stands for the contracts. */
 static bool has_name(const op_row *row, const char *name) {
-    return row ? strcmp(name, row->name) == 0 || strcmp(name, family_of(row)) == 0 : strcmp(name, "contracts") == 0;
+    return strcmp(name, row->name) == 0 || strcmp(name, family_of(row)) == 0;
 }
 
 static bool is_chosen(const session *s, const op_row *row) {
@@ -62,6 +62,15 @@ static bool is_chosen(const session *s, const op_row *row) {
         chosen |= has_name(row, s->names[i]);
     }
     return chosen;
+}
+
+/* Of "contracts" and "collectives". They are no checks of ops, so after --check they run only if they are named. */
+static bool is_group_chosen(const session *s, const char *group) {
+    bool chosen = s->name_count == 0 && !s->check[0];
+    for (int i = 0; i < s->name_count; i++) {
+        chosen |= strcmp(s->names[i], group) == 0;
+    }
+    return chosen && s->device.type == WK_DEVICE_CUDA && s->part == 1;
 }
 
 /* The checks that suit the device, in turn; NULL after the last. */
@@ -156,7 +165,7 @@ static int run_all(session *s) {
         return EXIT_FAILURE;
     }
     printf("Wick %s on %s (%s)\n", wk_library_version(), wk_device_name(s->device), hardware);
-    if (!on_cpu && s->part == 1 && is_chosen(s, NULL) && (!s->check[0] || s->name_count > 0)) {
+    if (is_group_chosen(s, "contracts")) {
         run_contracts(s);
     }
     int place = 0;
@@ -164,6 +173,9 @@ static int run_all(session *s) {
         if (is_chosen(s, row) && place++ % s->parts == s->part - 1) {
             run_row(s, row);
         }
+    }
+    if (is_group_chosen(s, "collectives")) {
+        run_collectives(s->verbose, &s->passed, &s->failed);
     }
     if (s->passed + s->failed == 0) {
         fputs("wick-selftest: none of the chosen tests applies\n", stderr);
@@ -177,7 +189,7 @@ static bool is_known(const char *name) {
     while (row && !has_name(row, name)) {
         row = row->next;
     }
-    return has_name(row, name);
+    return row || strcmp(name, "contracts") == 0 || strcmp(name, "collectives") == 0;
 }
 
 static bool parse_part(const char *text, session *s) {
@@ -196,6 +208,9 @@ int main(int argc, char **argv) {
         {"version", no_argument, NULL, 'V'},      {0}};
     session s = {.device = WK_CPU, .check = "", .part = 1, .parts = 1};
     setvbuf(stdout, NULL, _IOLBF, 0);
+    if (argc == 3 && strcmp(argv[1], RANK_OPTION) == 0) {
+        return run_as_rank(argv[2]);
+    }
     setenv("WICK_FIXED_THREADS", "1", 0); /* or a busy machine would run the check of threads on one */
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
