@@ -23,7 +23,7 @@ target_link_libraries(wick_simulator PUBLIC Threads::Threads m ${CMAKE_DL_LIBS}
 set(kernel_options -x c++ -include ${CMAKE_CURRENT_SOURCE_DIR}/device.cuh -O1 -g1 -UNDEBUG -fno-exceptions -fno-rtti
   -fno-math-errno -fno-strict-aliasing -Wno-unknown-pragmas -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  list(APPEND kernel_options -fno-extern-tls-init -Wno-maybe-uninitialized)
+  list(APPEND kernel_options -fno-extern-tls-init -Wno-maybe-uninitialized -Wno-psabi)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     list(APPEND kernel_options -mstringop-strategy=unrolled_loop) # each thread copies its parameters; rep movs is slow
   endif()
