@@ -111,7 +111,7 @@ static wk_tensor *pow_gradient(const wki_backward *b, size_t input) {
     return wk_mul(b->grad, wk_mul(b->out[0], wk_log(wk_where(singular, one, x))));
 }
 static const wki_op pow_op = {WKI_ELEMENTWISE_WITH("pow", POW, WKI_PROMOTE, plan_pow, run_pow),
-                              .gradient = pow_gradient,
+                              .widens = WKI_IN(0) | WKI_IN(1), .gradient = pow_gradient,
                               .saves = {WKI_IN(0) | WKI_IN(1), WKI_IN(0) | WKI_IN(1) | WKI_OUT(0)}};
 
 wk_tensor *wk_pow(wk_tensor *a, wk_tensor *b) {

@@ -162,7 +162,7 @@ static wk_status plan_logsumexp(wki_call *call) {
     wk_tensor *sum = wk_sum_dims(wk_exp(wk_sub(t, shift)), r->dims, r->keepdim);
     return wki_result_is(call, wk_to_dtype(wk_add(wk_log(sum), wk_reshape(shift, r->shape)), dtype));
 }
-static const wki_op logsumexp_op = {"logsumexp", .plan = plan_logsumexp, .is_composed = true};
+static const wki_op logsumexp_op = {"logsumexp", .widens = WKI_IN(0), .plan = plan_logsumexp, .is_composed = true};
 
 wk_tensor *wk_logsumexp(wk_tensor *t) {
     return WKI_CALL(logsumexp_op, WKI_OVER_ALL, t);

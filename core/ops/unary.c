@@ -48,7 +48,7 @@ wk_tensor *wk_sign_out(wk_tensor *out, wk_tensor *t) {
 static wk_tensor *reciprocal_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
     return wk_mul(wk_neg(b->grad), wk_mul(b->out[0], b->out[0]));
 }
-static const wki_op reciprocal_op = {WKI_ELEMENTWISE("reciprocal", RECIPROCAL, WKI_TO_FLOAT),
+static const wki_op reciprocal_op = {WKI_ELEMENTWISE("reciprocal", RECIPROCAL, WKI_TO_FLOAT), .widens = WKI_IN(0),
                                      .gradient = reciprocal_gradient, .saves = {WKI_OUT(0)}};
 
 wk_tensor *wk_reciprocal(wk_tensor *t) {
@@ -80,8 +80,8 @@ wk_tensor *wk_sqrt_out(wk_tensor *out, wk_tensor *t) {
 static wk_tensor *rsqrt_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
     return wk_mul(wk_mul_scalar(b->grad, -0.5), wk_mul(b->out[0], wk_mul(b->out[0], b->out[0])));
 }
-static const wki_op rsqrt_op = {WKI_ELEMENTWISE("rsqrt", RSQRT, WKI_TO_FLOAT), .gradient = rsqrt_gradient,
-                                .saves = {WKI_OUT(0)}};
+static const wki_op rsqrt_op = {WKI_ELEMENTWISE("rsqrt", RSQRT, WKI_TO_FLOAT), .widens = WKI_IN(0),
+                                .gradient = rsqrt_gradient, .saves = {WKI_OUT(0)}};
 
 wk_tensor *wk_rsqrt(wk_tensor *t) {
     return WKI_CALL(rsqrt_op, WKI_NO_ATTRIBUTES, t);

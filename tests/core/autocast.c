@@ -24,6 +24,21 @@ TEST(autocast_multiplies_in_bfloat16_and_gives_float32_gradients) {
     assert_values(wk_grad(x), 2, 2, 2, 2);
 }
 
+TEST(autocast_widens_what_is_sensitive_to_rounding) {
+    wk_tensor *x = matrix(19, WK_BF16); /* whose square takes 9 bits */
+    wk_set_autocast(WK_BF16);
+    wk_tensors results =
+        WK_TENSORS(wk_pow_scalar(x, 2), wk_pow(wk_scalar(2), x), wk_rsqrt(x), wk_reciprocal(x), wk_exp(x), wk_log(x),
+                   wk_log1p(x), wk_softplus(x, 1, 20), wk_sum(x), wk_cumsum(x, 0), wk_norm(x, 2), wk_logsumexp(x),
+                   wk_softmax(x, 0), wk_log_softmax(x, 0));
+    for (size_t i = 0; i < results.n; i++) {
+        ck_assert_msg(wk_dtype_of(results.v[i]) == WK_F32, "result %zu is not float32", i);
+    }
+    assert_values(results.v[0], 361, 361, 361, 361);
+    wk_backward(wk_sum(results.v[0]));
+    assert_values(wk_grad(x), 38, 38, 38, 38);
+}
+
 TEST(autocast_leaves_float64_integers_and_destinations_alone) {
     wk_tensor *x = wk_detach(matrix(NEARLY_ONE, WK_F32));
     wk_tensor *exact = wk_matmul(x, x);
