@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 void usage_error(const char *format, ...) {
     va_list arguments;
@@ -97,12 +98,38 @@ wk_dtype precision_value(const cursor *c) {
     return value_is(c, "bf16") ? WK_BF16 : WK_F32;
 }
 
-static bool is_same_file(const char *a, const char *b) {
+typedef struct {
+    char path[PATH_MAX];
+} folder;
+
+static folder folder_of(const char *path) {
+    folder result;
+    snprintf(result.path, sizeof result.path, "%.*s.", (int)(basename(path) - path), path);
+    return result;
+}
+
+static bool exist_as_one(const char *a, const char *b) {
     struct stat first;
     struct stat second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* A file that is yet to be made is known by its folder and its name. */
+static bool is_same_file(const char *a, const char *b) {
     return a && b &&
-           (strcmp(a, b) == 0 || (stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-                                  first.st_ino == second.st_ino));
+           (exist_as_one(a, b) ||
+            (strcmp(basename(a), basename(b)) == 0 && exist_as_one(folder_of(a).path, folder_of(b).path)));
+}
+
+void refuse_unwritable(named_file file) {
+    struct stat status;
+    if (file.path && stat(file.path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        usage_error("%s cannot write '%s': it is not a regular file", file.flag, file.path);
+    }
+    if (file.path && access(folder_of(file.path).path, W_OK | X_OK) != 0) {
+        usage_error("%s cannot write '%s': %s", file.flag, file.path, strerror(errno));
+    }
 }
 
 void refuse_overwriting(const named_file *files, size_t count, size_t written) {

@@ -38,6 +38,9 @@ typedef struct {
 /* The first `written` files are written, and may not be any of the others. */
 void refuse_overwriting(const named_file *files, size_t count, size_t written);
 
+/* For a file that is written only once the work is done. */
+void refuse_unwritable(named_file file);
+
 /* The last thing in main: prints any error, and returns the exit status. */
 int finish_program(void);
 

@@ -98,6 +98,7 @@ static void check_files(const gpt_flags *flags) {
     const named_file weights[] = {{"--export", flags->export_path}, {"--pretrained", flags->pretrained}};
     check_training_flags(&flags->training, weights, 2);
     refuse_overwriting(weights, 2, 1);
+    refuse_unwritable(weights[0]);
     for (size_t i = 0; i < flags->data_count; i++) {
         const named_file files[] = {weights[0], {"--data", flags->data[i]}};
         check_training_flags(&flags->training, &files[1], 1);
