@@ -313,7 +313,7 @@ static void refuse_spoiled_gradients(const wk_data_parallel *self) {
         if (self->tensors[i]->wants_grad && wki_grad_is_spoiled(self->tensors[i])) {
             wki_fail(WK_ERROR_AUTOGRAD,
                      "the gradient of parameter %zu is incomplete, because an earlier backward pass failed. Clear the "
-                     "gradients first.",
+                     "gradients first, the whole model's.",
                      i);
         }
     }

@@ -108,6 +108,14 @@ static wk_tensor *conform(wk_tensor *grad, const wki_type *type, size_t input) {
     return grad && grad->dtype != type->dtype ? wk_to_dtype(grad, type->dtype) : grad;
 }
 
+/* A number stays one, since only as such can it be the gradient of a tensor on a GPU. */
+static wk_tensor *without_nan(wk_tensor *grad) {
+    if (grad->is_number) {
+        return wk_item(wk_isnan(grad)) == 1 ? wk_scalar(0) : grad;
+    }
+    return wk_where(wk_isnan(grad), wk_scalar_int(0), grad);
+}
+
 static wk_status unpack_all(wki_node *node, wki_backward *backward) {
     if (node->saved_count && wki_hold_saved(node) == WK_OK) {
         backward->saved = wki_scope_alloc(node->saved_count, sizeof(wk_tensor *));
@@ -147,7 +155,7 @@ static void differentiate(const wki_pass *pass, const wki_task *task, wk_tensor 
                             : node->op->backward    ? results[i]
                                                     : node->op->gradient(&backward, i);
         if (result && pass->drops_nan) {
-            result = wk_where(wk_isnan(result), wk_scalar_int(0), result);
+            result = without_nan(result);
         }
         results[i] = result ? wki_ref(conform(result, &node->input_types[i], i)) : NULL;
     }

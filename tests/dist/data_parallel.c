@@ -1,4 +1,6 @@
 /* Data parallelism: whose values the ranks start from, which gradients they end with, and how it fails. */
+#include <stdlib.h>
+
 #include "tests/dist/shards.h"
 
 static wk_tensor *on(wk_device device, wk_tensor *t) {
@@ -389,4 +391,49 @@ DEVICE_RANKS_TEST(a_bad_target_on_one_rank_stops_the_step_on_all, 2, 2) {
     assert_values(on_host(logits), 1, 2);
     wk_data_parallel_free(parallel);
     wk_optimizer_free(optimizer);
+}
+
+/* The allocation that brings *countdown to 0 fails. */
+static void *allocate_until(size_t bytes, size_t alignment, void *countdown) {
+    void *block = NULL;
+    return --*(int *)countdown == 0 || posix_memalign(&block, alignment, bytes) != 0 ? NULL : block;
+}
+
+static void release_block(void *block, void *countdown) {
+    (void)countdown;
+    free(block);
+}
+
+/* Some of the failures break the communicator, so each has its own. */
+RANKS_TEST(a_rank_that_runs_out_of_memory_anywhere_leaves_the_other_an_error_or_the_right_gradient, 2, 2) {
+    ranks_allow_leaks();
+    bool was_caching = wk_memory_set_caching(false);
+    static int countdown;
+    int failures = 0;
+    for (bool has_failed = true; has_failed; failures += has_failed) {
+        wk_scope scope = wk_scope_begin();
+        wk_comm *fragile = ranks_new_comm(NULL);
+        wk_module *layer = wk_sync_batch_norm_new(1, fragile, NULL);
+        wk_tensor *x = wk_requires_grad_(TENSOR(WK_F32, WK_INTS(1, 1), rank), true);
+        countdown = rank == 1 ? failures + 1 : 0;
+        wk_set_allocator(allocate_until, release_block, &countdown);
+        wk_data_parallel *parallel = parallel_in_small_buckets(layer, WK_NO_TENSORS, fragile);
+        wk_data_parallel_backward(parallel, wk_sum(wk_forward(layer, x)), rank + 1);
+        wk_set_allocator(NULL, NULL, NULL);
+        bool ran_out = rank == 1 && countdown <= 0;
+        if (ran_out || wk_error()) {
+            ck_assert_msg(wk_error() == (ran_out ? WK_ERROR_MEMORY : WK_ERROR_RANK), "allocation %d: \"%s\"",
+                          failures + 1, wk_error_message());
+            wk_error_clear();
+        } else {
+            assert_grad(wk_get_parameter(layer, "bias"), 3);
+        }
+        has_failed = wk_item(wk_allreduce_(comm, I64(ran_out), WK_REDUCE_MAX)) == 1;
+        wk_data_parallel_free(parallel);
+        wk_module_free(layer);
+        wk_comm_free(fragile);
+        wk_scope_end(scope, NULL);
+    }
+    ck_assert_int_gt(failures, 50);
+    wk_memory_set_caching(was_caching);
 }

@@ -101,4 +101,28 @@ static inline void step_beside_one_process(wk_data_parallel *parallel, wk_comm *
     assert_all_close(wk_buffers(models[0]), wk_buffers(models[1]), tolerance);
 }
 
+/* With SyncBatchNorm, from weights that differ on each rank, beside one process. */
+static inline void train_small_convnet(wk_comm *comm, wk_device device, int steps) {
+    wk_module *models[] = {small_convnet_new(1 + (uint64_t)wk_comm_rank(comm), WK_F64, device),
+                           small_convnet_new(1, WK_F64, device)};
+    wk_sgd_options options = WK_SGD_DEFAULTS;
+    options.lr = 0.2;
+    options.momentum = 0.9;
+    wk_optimizer *optimizers[] = {wk_sgd_new(wk_parameters(models[0]), &options),
+                                  wk_sgd_new(wk_parameters(models[1]), &options)};
+    wk_convert_sync_batchnorm(models[0], comm);
+    wk_data_parallel *parallel = parallel_in_small_buckets(models[0], WK_NO_TENSORS, comm);
+    for (int step = 0; step < steps; step++) {
+        step_beside_one_process(parallel, comm, models, optimizers, small_images((uint64_t)step, WK_F64, device), step);
+    }
+    assert_all_close(wk_parameters(models[0]), wk_parameters(models[1]), 1e-11);
+    assert_equal_on_all_ranks(comm, wk_parameters(models[0]));
+    assert_equal_on_all_ranks(comm, wk_buffers(models[0]));
+    wk_data_parallel_free(parallel);
+    for (int i = 0; i < 2; i++) {
+        wk_optimizer_free(optimizers[i]);
+        wk_module_free(models[i]);
+    }
+}
+
 #endif

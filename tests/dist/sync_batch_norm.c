@@ -158,25 +158,7 @@ DEVICE_RANKS_TEST(sync_batch_norm_has_batch_norms_gradients_of_gradients, 3, 3) 
 /* Data-parallel training */
 
 DEVICE_RANKS_TEST(uneven_shards_with_sync_batch_norm_train_as_one_process_does, 2, 4) {
-    wk_module *models[] = {small_convnet_new(1 + (uint64_t)rank, WK_F64, device), small_convnet_new(1, WK_F64, device)};
-    wk_sgd_options options = WK_SGD_DEFAULTS;
-    options.lr = 0.2;
-    options.momentum = 0.9;
-    wk_optimizer *optimizers[] = {wk_sgd_new(wk_parameters(models[0]), &options),
-                                  wk_sgd_new(wk_parameters(models[1]), &options)};
-    wk_convert_sync_batchnorm(models[0], comm);
-    wk_data_parallel *parallel = parallel_in_small_buckets(models[0], WK_NO_TENSORS, comm);
-    for (int step = 0; step < 4; step++) {
-        step_beside_one_process(parallel, comm, models, optimizers, small_images((uint64_t)step, WK_F64, device), step);
-    }
-    assert_all_close(wk_parameters(models[0]), wk_parameters(models[1]), 1e-11);
-    assert_equal_on_all_ranks(comm, wk_parameters(models[0]));
-    assert_equal_on_all_ranks(comm, wk_buffers(models[0]));
-    wk_data_parallel_free(parallel);
-    for (int i = 0; i < 2; i++) {
-        wk_optimizer_free(optimizers[i]);
-        wk_module_free(models[i]);
-    }
+    train_small_convnet(comm, device, 4);
 }
 
 /* Rows whose loss is masked out still shape the statistics, so their rank has gradients though its share is 0. */

@@ -38,3 +38,15 @@ DEVICE_RANKS_TEST(a_data_parallel_step_never_waits_for_the_gpu_and_accumulation_
     wk_optimizer_free(optimizer);
     wk_module_free(model);
 }
+
+DEVICE_RANKS_TEST(data_parallelism_and_sync_batch_norm_work_on_nccl_alone, 3, 3) {
+    wk_nccl_id id = {{0}};
+    if (rank == 0) {
+        wk_nccl_get_unique_id(&id);
+    }
+    wk_tensor *bytes = wk_from_array(id.bytes, WK_INTS(sizeof id.bytes), WK_U8, WK_CPU);
+    wk_to_array(wk_broadcast_(comm, bytes, 0), id.bytes, sizeof id.bytes, WK_U8);
+    wk_comm *without_mpi = wk_comm_from_nccl_id(&id, rank, size, device, NULL);
+    train_small_convnet(without_mpi, device, 2);
+    wk_comm_free(without_mpi);
+}
