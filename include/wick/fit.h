@@ -2,6 +2,7 @@
 #ifndef WICK_FIT_H
 #define WICK_FIT_H
 
+#include <wick/comm.h>
 #include <wick/data.h>
 #include <wick/ema.h>
 #include <wick/metrics.h>
@@ -11,7 +12,7 @@
 /* One batch on its way through the model. Only the library makes these, so later versions may append fields. */
 typedef struct {
     wk_module *model;
-    wk_batch batch;     /* on the model's device */
+    wk_batch batch;     /* on the model's device; a rank's part of one may have no rows */
     bool training;      /* false in an evaluation, where gradients start off */
     int64_t step;       /* updates so far; 0 in wk_evaluate */
     wk_tensor *outputs; /* the model's. A step function may set them, for accuracy and for the metrics function. */
@@ -31,10 +32,10 @@ WK_API wk_status wk_step_log_ratio(wk_step *step, const char *name, wk_tensor *n
 typedef wk_tensor *(*wk_loss_fn)(wk_tensor *outputs, wk_tensor *targets, void *user);
 /* The same from the batch: it runs the model itself, in any way, and may log metrics. */
 typedef wk_tensor *(*wk_step_fn)(wk_step *step, void *user);
-/* Logs metrics once the loss is known. It runs with gradients and autocast off. */
+/* Logs metrics once the loss is known. It runs with gradients and autocast off, and not for an empty batch. */
 typedef void (*wk_metrics_fn)(wk_step *step, void *user);
 /* What the batch's mean loss divides by, such as the tokens that are not padding, as a tensor of one element. The
- * batch is still on the loader's device, usually the CPU. */
+ * batch has not yet gone to a GPU, and a result on one is waited for. */
 typedef wk_tensor *(*wk_weight_fn)(wk_batch batch, void *user);
 
 /* A metrics function that logs "accuracy", for a run that wants it in training too. */
@@ -57,9 +58,11 @@ typedef struct wk_evaluate_options {
     wk_dtype precision;  /* WK_BF16 runs the forward and the loss under autocast; WK_F32 leaves that as it is */
     int64_t max_batches; /* only so many, from the first on; 0 for all */
     void *user;
+    bool own_data; /* these two as in wk_fit_options: every rank gets the result over all ranks' samples */
+    wk_comm *comm;
 } wk_evaluate_options;
 #define WK_EVALUATE_DEFAULTS \
-    { sizeof(wk_evaluate_options), NULL, NULL, NULL, NULL, WK_CLASSES_AUTO, WK_F32, 0, NULL }
+    { sizeof(wk_evaluate_options), NULL, NULL, NULL, NULL, WK_CLASSES_AUTO, WK_F32, 0, NULL, false, NULL }
 WK_API wk_status wk_evaluate_options_init(wk_evaluate_options *options, size_t size);
 
 /* Only the library makes these, so later versions may append fields. */
@@ -171,6 +174,15 @@ typedef struct wk_fit_options {
      * are not clipped. */
     wk_fit_callback on_start, on_step, on_evaluation, on_epoch;
     void *user; /* for all the functions above */
+
+    /* Each rank's loaders hold samples of its own, in any number and batch size. An epoch has as many batches as the
+     * longest, and a step trains on all ranks' together. Otherwise all ranks have the same loaders, whose batch size is
+     * the global one, and each reads its part of each batch. */
+    bool own_data;
+    /* Trains with data parallelism on its ranks, which all make this call with the same options, and from rank 0's
+     * weights. Callbacks run on all, and the report is the same on all. Rank 0 alone prints and writes; to resume, all
+     * read the checkpoint. A failure on one rank is an error on all, and breaks the communicator. */
+    wk_comm *comm;
 } wk_fit_options;
 /* clang-format off */
 #define WK_FIT_DEFAULTS \
@@ -181,11 +193,13 @@ typedef struct wk_fit_options {
       NULL, WK_MONITOR_AUTO, 0, 0, NULL, \
       NULL, NULL, NULL, NULL, 1, 0, \
       NULL, 0, 0, false, false, \
-      NULL, NULL, NULL, NULL, NULL, NULL }
+      NULL, NULL, NULL, NULL, NULL, NULL, \
+      false, NULL }
 /* clang-format on */
 WK_API wk_status wk_fit_options_init(wk_fit_options *options, size_t size);
 
-/* The steps of the whole run, for making its schedule: from `epochs`, `steps` and `accumulate`. 0 on failure. */
+/* The steps of the whole run, for making its schedule: from `epochs`, `steps` and `accumulate`. 0 on failure. With
+ * `own_data` it is a collective. */
 WK_API int64_t wk_fit_total_steps(const wk_loader *loader, const wk_fit_options *options);
 
 /* Trains the model on the loader's batches, on the device of its first parameter. A run that is resumed, from wherever
@@ -194,8 +208,8 @@ WK_API int64_t wk_fit_total_steps(const wk_loader *loader, const wk_fit_options 
 WK_API const wk_fit_report *wk_fit(wk_module *model, wk_optimizer *optimizer, wk_loader *loader,
                                    const wk_fit_options *options);
 
-/* Asks every wk_fit in the process to finish its step, save and return. A signal handler may call it; the library
- * installs none. The request stands, for later calls too, until it is cleared. */
+/* Asks every wk_fit in the process, and so on their other ranks, to finish its step, save and return. A signal handler
+ * may call it; the library installs none. The request stands, for later calls too, until it is cleared. */
 WK_API void wk_request_stop(void);
 WK_API bool wk_stop_requested(void);
 WK_API void wk_clear_stop_request(void);

@@ -51,7 +51,7 @@ static wk_loader *create(wk_dataset *dataset, const wk_loader_options *options) 
                               .options = *options,
                               .batches = batches,
                               .samples = full * options->batch_size + rest,
-                              .view = {0, 1, batches},
+                              .view = {0, 1, batches, options->device},
                               .place.seed = (int64_t)options->seed};
     }
     return loader;
@@ -134,7 +134,7 @@ bool wk_loader_next(wk_loader *loader, wk_batch *batch) {
             loader->place.epoch++;
         } else {
             next = loader->options.prefetch ? take_prefetched(loader) : make_batch(loader, loader->place);
-            next = loader->options.device.type == WK_DEVICE_CPU ? next : wki_batch_to(next, loader->options.device);
+            next = loader->view.device.type == WK_DEVICE_CPU ? next : wki_batch_to(next, loader->view.device);
             loader->place.position += next.inputs != NULL;
         }
     }
@@ -187,8 +187,14 @@ wki_loader_view wki_loader_view_of(const wk_loader *loader) {
 }
 
 void wki_loader_set_view(wk_loader *loader, wki_loader_view view) {
-    stop_prefetching(loader);
-    loader->view = view;
+    wki_loader_view old = loader->view;
+    if (view.rank != old.rank || view.world_size != old.world_size || view.batches != old.batches) {
+        stop_prefetching(loader);
+    }
+    loader->view.device = view.device;
+    if (!loader->prefetcher) { /* one that runs is reading the rest */
+        loader->view = view;
+    }
     loader->place.position = loader->place.position < view.batches ? loader->place.position : view.batches;
 }
 
@@ -198,7 +204,7 @@ wk_status wk_loader_shard(wk_loader *loader, int rank, int world_size) {
     } else if (rank < 0 || rank >= world_size) {
         wk_error_set(WK_ERROR_ARGUMENT, "loader_shard(): there is no rank %d among %d", rank, world_size);
     } else if (!wk_error()) {
-        wki_loader_set_view(loader, (wki_loader_view){rank, world_size, loader->view.batches});
+        wki_loader_set_view(loader, (wki_loader_view){rank, world_size, loader->view.batches, loader->view.device});
     }
     return wk_error();
 }

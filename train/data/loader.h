@@ -4,10 +4,11 @@
 
 #include <wick/data.h>
 
-/* How a rank sees its loader. */
+/* How the loop, on one rank, sees its loader. */
 typedef struct {
     int rank, world_size; /* it gets that part of each batch */
     int64_t batches;      /* in an epoch; those beyond the loader's own are empty */
+    wk_device device;
 } wki_loader_view;
 
 wki_loader_view wki_loader_view_of(const wk_loader *loader);

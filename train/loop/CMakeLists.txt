@@ -1,2 +1,2 @@
-wick_add_objects(wick_loop fit.c plan.c monitor.c report.c resume.c stop.c step.c evaluate.c tally.c words.c log_file.c
+wick_add_objects(wick_loop fit.c plan.c monitor.c report.c resume.c stop.c step.c evaluate.c tally.c ranks.c words.c log_file.c
   metrics.c tensorboard.c curves.c axis.c svg.c progress.c)

@@ -8,7 +8,7 @@
 #include "train/loop/step.h"
 #include "train/loop/words.h"
 
-WKI_ASSERT_NO_TAIL_PADDING(wk_evaluate_options, user);
+WKI_ASSERT_NO_TAIL_PADDING(wk_evaluate_options, comm);
 
 enum { BATCHES_A_READ = 1000 }; /* bounds the tally's memory */
 
@@ -21,6 +21,8 @@ static int64_t add_batches(wki_means *means, wki_task *task, wk_loader *loader, 
     int64_t samples = 0;
     int64_t epoch = wk_loader_epoch(loader);
     int64_t position = wk_loader_position(loader);
+    wki_loader_view view = wki_loader_view_of(loader);
+    wki_task_take_loader(task, loader);
     int64_t limit = task->options.max_batches;
     int64_t count = limit > 0 && limit < wk_loader_len(loader) ? limit : wk_loader_len(loader);
     wk_loader_seek(loader, 0, 0);
@@ -33,11 +35,13 @@ static int64_t add_batches(wki_means *means, wki_task *task, wk_loader *loader, 
         }
         wk_scope_end(scope, NULL);
         if (done == count || done % BATCHES_A_READ == 0) {
+            wki_tally_share(&task->tally, task->options.comm);
             wki_tally_take(&task->tally, means, NULL);
         }
     }
+    wki_loader_set_view(loader, view);
     wk_loader_seek(loader, epoch, position);
-    return samples;
+    return (int64_t)wki_ranks_sum(task->options.comm, "the samples of an evaluation", (double)samples);
 }
 
 static const wk_evaluation *result_of(wk_metric_list means, int64_t samples) {
@@ -75,14 +79,18 @@ const wk_evaluation *wk_evaluate(wk_module *model, wk_loader *loader, const wk_e
     wki_task task = {.call = "evaluate", .model = model, .options = WK_EVALUATE_DEFAULTS};
     /* Only the checks speak as evaluate. What follows is the user's own calls, and errors name those. */
     bool entered = wki_enter(task.call, WKI_CALLER);
+    wki_options_read(&task.options, options, "wk_evaluate_options");
     if (!model || !loader) {
         wki_fail(WK_ERROR_ARGUMENT, "the %s is NULL", model ? "loader" : "model");
-    } else if (!wki_options_read(&task.options, options, "wk_evaluate_options") && task.options.max_batches < 0) {
+    } else if (task.options.max_batches < 0) {
         wki_fail(WK_ERROR_ARGUMENT, "max_batches is negative");
     }
     wki_task_prepare(&task);
     wki_leave(entered);
     const wk_evaluation *result = wk_error() ? NULL : wki_evaluate(&task, loader, 0);
     wki_tally_free(&task.tally);
+    if (!result) {
+        wk_comm_abort(task.options.comm, NULL);
+    }
     return result;
 }

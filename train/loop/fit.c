@@ -3,7 +3,6 @@
  * Resuming is exact because all that belongs to a step (its update, its lines of metrics, its evaluation and its
  * callbacks) depends on the step's number alone and comes before that step's checkpoint. What only a run that stops
  * early does, the closing evaluation, comes after the checkpoint and leaves no trace in any file. */
-#include <float.h>
 #include <math.h>
 #include <string.h>
 #include <wick/wick.h>
@@ -11,6 +10,7 @@
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
 #include "core/runtime/scope.h"
+#include "train/data/dataset.h"
 #include "train/loop/run.h"
 
 static void call_back(wki_run *run, wk_fit_callback callback) {
@@ -25,52 +25,55 @@ static void call_back(wki_run *run, wk_fit_callback callback) {
 
 typedef struct {
     wk_batch batch;
-    wk_tensor *weight;
+    double weight;
 } weighed_batch;
 
 static weighed_batch next_batch(const wki_run *run) {
-    weighed_batch next = {{NULL, NULL}, NULL};
+    weighed_batch next = {{NULL, NULL}, 0};
     if (!wk_loader_next(run->loader, &next.batch)) {
         wk_loader_next(run->loader, &next.batch); /* the epoch was used up, and the next has begun */
     }
-    if (next.batch.inputs) {
-        bool matters = run->options.accumulate > 1 || run->options.weight;
-        next.weight = matters ? wki_task_weight(&run->task, next.batch) : wk_scalar_int(wk_size(next.batch.inputs, 0));
-    }
+    next.weight = wki_task_weight(&run->task, next.batch);
     return next;
 }
 
-static wk_tensor *as_float64(wk_tensor *weight) {
-    return wk_to_dtype(wk_detach(weight), WK_F64);
+static void run_backward(const wki_run *run, wk_tensor *loss, double share, bool is_last) {
+    if (run->parallel) {
+        (is_last ? wk_data_parallel_backward : wk_data_parallel_accumulate)(run->parallel, loss, share);
+    } else if (!run->options.manual_update) {
+        wk_backward(share == 1 ? loss : wk_mul_scalar(loss, share));
+    }
 }
 
-/* A step in which nothing counts has shares of 0. One on the host is a number, which goes with a loss on any device. */
-static wk_tensor *share_of(wk_tensor *weight, wk_tensor *total) {
-    wk_tensor *share = wk_div(as_float64(weight), wk_clamp(total, wk_scalar(DBL_MIN), NULL));
-    return share && wk_device_of(share).type == WK_DEVICE_CPU ? wk_scalar(wk_item(share)) : share;
-}
-
-/* Each loss is scaled before its backward, by its share of the step's weight, so all batches are fetched first. Each
- * goes to the device only in its turn, while the one before it runs. */
+/* Each loss is scaled before its backward, by its share of the step's weight on all ranks, so all batches are fetched
+ * first. Each goes to the device only in its turn, while the one before it runs. */
 static void add_gradients(wki_run *run) {
     int64_t accumulate = run->options.accumulate;
     int64_t left = wk_loader_len(run->loader) - run->report.step % run->steps_per_epoch * accumulate;
     int64_t count = left < accumulate ? left : accumulate;
     weighed_batch *batches = wki_scope_alloc((size_t)count, sizeof *batches);
-    wk_tensor *total = NULL;
+    double total = 0;
     for (int64_t i = 0; batches && i < count; i++) {
         batches[i] = next_batch(run);
-        if (count > 1) {
-            total = total ? wk_add(total, as_float64(batches[i].weight)) : as_float64(batches[i].weight);
-        }
+        total += batches[i].weight;
     }
+    total = wki_ranks_sum(run->options.comm, "the weight of a step", total);
     for (int64_t i = 0; batches && i < count; i++) {
         wk_scope scope = wk_scope_begin();
         wk_tensor *loss = wki_task_run(&run->task, batches[i].batch, batches[i].weight, true, run->report.step);
-        if (!run->options.manual_update) {
-            wk_backward(total ? wk_mul(loss, share_of(batches[i].weight, total)) : loss);
+        if (loss) {
+            run_backward(run, loss, total > 0 ? batches[i].weight / total : 0, i == count - 1);
         }
         wk_scope_end(scope, NULL);
+    }
+}
+
+/* Rank 0 draws from the generator that is saved, as one process would. The others' streams start anew at each step,
+ * from their key and the place in the data, so they have no state to save. */
+static void seed_rank(const wki_run *run) {
+    if (wk_comm_rank(run->options.comm) > 0) {
+        const int64_t place[] = {wk_loader_epoch(run->loader), wk_loader_position(run->loader)};
+        wk_generator_set(NULL, wki_data_hash(run->stream_key, place, sizeof place), 0);
     }
 }
 
@@ -90,9 +93,10 @@ static void take_step(wki_run *run) {
     if (run->options.schedule) {
         wk_schedule_apply(run->options.schedule, run->optimizer, run->report.step);
     }
+    seed_rank(run);
     add_gradients(run);
     wki_tally_add_number(&run->task.tally, WKI_RATE, NULL, wk_optimizer_get(run->optimizer, 0, "lr"));
-    wki_tally_add(&run->task.tally, WKI_NORM, NULL, update(run));
+    wki_tally_add(&run->task.tally, WKI_NORM, NULL, wk_error() ? NULL : update(run));
     wk_scope_end(scope, NULL);
     run->report.step++;
     wki_report_refresh(run);
@@ -150,7 +154,7 @@ static void finish_step(wki_run *run) {
     }
 }
 
-static wk_fit_phase phase_of(const wki_run *run) {
+static wk_fit_phase own_phase(const wki_run *run) {
     const wk_fit_options *o = &run->options;
     int64_t step = run->report.step;
     if (step >= run->report.total_steps) {
@@ -165,6 +169,24 @@ static wk_fit_phase phase_of(const wki_run *run) {
     return (o->stop_after > 0 && step >= o->stop_after) || run->callback_said_stop ? WK_FIT_STOPPED : WK_FIT_RUNNING;
 }
 
+/* Whichever rank has a reason to stop, all do. */
+static wk_fit_phase phase_of(const wki_run *run) {
+    return (wk_fit_phase)wki_ranks_max(run->options.comm, "whether to go on", own_phase(run));
+}
+
+static void join_ranks(wki_run *run) {
+    wk_comm *comm = run->options.comm;
+    if (!comm || wki_run_check_ranks(run)) {
+        return;
+    }
+    int rank = wk_comm_rank(comm);
+    int64_t seed = wki_ranks_max(comm, "the seed", rank == 0 ? (int64_t)wk_generator_seed(NULL) : INT64_MIN);
+    run->stream_key = wki_data_hash((uint64_t)seed, &rank, sizeof rank);
+    wk_data_parallel_options options = WK_DATA_PARALLEL_DEFAULTS;
+    options.parameters = wk_optimizer_parameters(run->optimizer);
+    run->parallel = wk_error() ? NULL : wk_data_parallel_new(run->task.model, comm, &options);
+}
+
 static void start(wki_run *run) {
     const wk_fit_options *o = &run->options;
     /* A model that trains already may have parts that were left in eval mode on purpose. */
@@ -172,11 +194,13 @@ static void start(wki_run *run) {
         wk_module_train(run->task.model, true);
     }
     wk_scope scope = wk_scope_begin();
+    run->own_data_hash = wki_task_take_loader(&run->task, run->loader);
     run->curves = o->curves_path ? wk_curves_new() : NULL;
     run->report.state = o->checkpoint_path ? wki_run_resume(run) : NULL;
     if (!run->report.state && wk_loader_position(run->loader) > 0) {
         wk_loader_seek(run->loader, wk_loader_epoch(run->loader) + 1, 0);
     }
+    join_ranks(run);
     wki_report_start(run);
     call_back(run, o->on_start);
     run->report.state = NULL;
@@ -194,6 +218,12 @@ static void conclude(wki_run *run) {
     if (o->validation && report->phase != WK_FIT_INTERRUPTED && run->evaluated_step != report->step) {
         evaluate(run);
     }
+    /* No rank returns before rank 0's files are written, or without hearing that they could not be. */
+    wki_ranks_max(o->comm, "the end of the run", 0);
+}
+
+static void clean_up(wki_run *run) {
+    wk_data_parallel_free(run->parallel);
     wk_curves_free(run->curves);
     wki_tally_free(&run->task.tally);
     wki_means_free(&run->step_means);
@@ -208,30 +238,39 @@ static void drop_run(void *object) {
     wki_free(run);
 }
 
-const wk_fit_report *wk_fit(wk_module *model, wk_optimizer *optimizer, wk_loader *loader,
-                            const wk_fit_options *options) {
-    wki_run *run = wk_error() ? NULL : wki_scope_own(wki_alloc_zeroed(1, sizeof *run), drop_run);
-    if (!run) {
-        return NULL;
-    }
-    *run = (wki_run){.task = {.call = "fit", .model = model},
-                     .optimizer = optimizer,
-                     .loader = loader,
-                     .report = {.resumed_step = -1, .loss = NAN, .lr = NAN, .grad_norm = NAN},
-                     .saved_step = -1,
-                     .evaluated_step = -1};
-    /* Only the checks speak as fit. What follows is the user's own calls, and errors name those. */
-    bool entered = wki_enter(run->task.call, WKI_CALLER);
-    wki_run_plan(run, options);
-    wki_leave(entered);
-    if (wk_error()) {
-        return NULL;
-    }
+static void train(wki_run *run) {
+    wki_loader_view view = wki_loader_view_of(run->loader);
     start(run);
     while (!wk_error() && (run->report.phase = phase_of(run)) == WK_FIT_RUNNING) {
         take_step(run);
         finish_step(run);
     }
     conclude(run);
-    return wk_error() ? NULL : &run->report;
+    wki_loader_set_view(run->loader, view);
+}
+
+const wk_fit_report *wk_fit(wk_module *model, wk_optimizer *optimizer, wk_loader *loader,
+                            const wk_fit_options *options) {
+    wki_run planned = {.task = {.call = "fit", .model = model},
+                       .optimizer = optimizer,
+                       .loader = loader,
+                       .report = {.resumed_step = -1, .loss = NAN, .lr = NAN, .grad_norm = NAN},
+                       .saved_step = -1,
+                       .evaluated_step = -1};
+    /* Only the checks speak as fit. What follows is the user's own calls, and errors name those. */
+    bool entered = wki_enter(planned.task.call, WKI_CALLER);
+    wki_run_plan(&planned, options);
+    wki_leave(entered);
+    wki_run *run = wk_error() ? NULL : wki_scope_own(wki_alloc_zeroed(1, sizeof *run), drop_run);
+    if (run) {
+        *run = planned;
+        train(run);
+    }
+    if (wk_error()) {
+        wk_comm_abort(planned.options.comm, NULL);
+    }
+    if (run) {
+        clean_up(run);
+    }
+    return run && !wk_error() ? &run->report : NULL;
 }

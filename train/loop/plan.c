@@ -1,8 +1,12 @@
 /* What the options make of a run: whether they make sense, how long it is, and what is due when. */
+#include <inttypes.h>
+
+#include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
 #include "train/loop/run.h"
+#include "train/loop/words.h"
 
-WKI_ASSERT_NO_TAIL_PADDING(wk_fit_options, user);
+WKI_ASSERT_NO_TAIL_PADDING(wk_fit_options, comm);
 
 enum {
     LEAST_STEPS_A_READ = 50,  /* the device idles for part of a step after each, which is then about 1% of its time */
@@ -31,7 +35,10 @@ static wk_status plan_length(wki_run *run, const wk_fit_options *options) {
     if (wk_error()) {
         return wk_error();
     }
-    run->steps_per_epoch = (wk_loader_len(run->loader) - 1) / o->accumulate + 1;
+    run->options.comm = wk_comm_size(o->comm) > 1 ? o->comm : NULL;
+    run->options.own_data = o->own_data && o->comm;
+    int64_t batches = wki_ranks_max(o->own_data ? o->comm : NULL, "the length of an epoch", wk_loader_len(run->loader));
+    run->steps_per_epoch = (batches - 1) / o->accumulate + 1;
     run->report.total_steps = o->steps;
     require(o->steps || !__builtin_mul_overflow(o->epochs, run->steps_per_epoch, &run->report.total_steps),
             "there are too many epochs");
@@ -60,6 +67,8 @@ static void check_options(const wk_fit_options *o) {
     require((unsigned)o->monitor_mode <= WK_MONITOR_MAX, "monitor_mode is not a wk_monitor_mode");
     require(!o->manual_update || (o->step && o->accumulate == 1 && o->max_grad_norm == 0),
             "manual_update needs a step function, and leaves accumulate and max_grad_norm to it");
+    require(!o->manual_update || !o->comm,
+            "manual_update cannot go with several ranks. Write that loop with wk_data_parallel and wk_loader_shard.");
     require(o->validation ||
                 !(o->evaluate_every || o->evaluate_batches || o->monitor || o->patience || o->plateau || o->keep_best),
             "evaluate_every, evaluate_batches, monitor, patience, plateau and keep_best need a validation loader");
@@ -91,11 +100,54 @@ wk_status wki_run_plan(wki_run *run, const wk_fit_options *options) {
                                               .classes = o->classes,
                                               .precision = o->precision,
                                               .max_batches = o->evaluate_batches,
-                                              .user = o->user};
+                                              .user = o->user,
+                                              .own_data = o->own_data,
+                                              .comm = o->comm};
+    if (wk_comm_rank(o->comm) > 0) {
+        o->progress = NULL;
+        o->metrics_path = o->tensorboard_path = o->curves_path = NULL;
+    }
     if (!wki_task_prepare(&run->task)) {
         o->read_every = o->read_every ? o->read_every : usual_read_every(run->task.device, o->log_every);
         wki_monitor_plan(run);
     }
+    return wk_error();
+}
+
+wk_status wki_run_check_ranks(const wki_run *run) {
+    const wk_fit_options *o = &run->options;
+    if (!o->comm) {
+        return wk_error();
+    }
+    const wk_metric settings[] = {{"total steps", (double)run->report.total_steps},
+                                  {"accumulate", (double)o->accumulate},
+                                  {"max_grad_norm", o->max_grad_norm},
+                                  {"a schedule", o->schedule != NULL},
+                                  {"an EMA", o->ema != NULL},
+                                  {"a plateau", o->plateau != NULL},
+                                  {"validation", o->validation != NULL},
+                                  {"evaluate_every", (double)o->evaluate_every},
+                                  {"evaluate_batches", (double)o->evaluate_batches},
+                                  {"read_every", (double)o->read_every},
+                                  {"a checkpoint_path", o->checkpoint_path != NULL},
+                                  {"checkpoint_every", (double)o->checkpoint_every},
+                                  {"keep_best", o->keep_best},
+                                  {"the loader's epoch", (double)wk_loader_epoch(run->loader)}};
+    bool entered = wki_enter(run->task.call, NULL);
+    wki_string text = {0};
+    wki_string_add(&text, "step %" PRId64, run->report.step);
+    wki_ranks_require_alike(o->comm, "where they start", text.text,
+                            "To resume, all must see the same checkpoint file.");
+    text.length = 0;
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
+        wki_string_add(&text, "%s %.15g\n", settings[i].name, settings[i].value);
+    }
+    for (size_t group = 0; !wk_error() && group < wk_optimizer_group_count(run->optimizer); group++) {
+        wki_string_add(&text, "lr %.15g\n", wk_optimizer_get(run->optimizer, group, "initial_lr"));
+    }
+    wki_ranks_require_alike(o->comm, "their options", text.text, "Give all the same.");
+    wki_free(text.text);
+    wki_leave(entered);
     return wk_error();
 }
 

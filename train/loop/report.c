@@ -132,7 +132,8 @@ static void note_bad_step(wki_run *run) {
     wk_fit_report *report = &run->report;
     if (run->options.error_if_nonfinite) {
         wk_error_set(WK_ERROR_NOT_FINITE,
-                     "fit(): at step %" PRId64 " the loss is %g and the gradients' norm is %g. Lower the learning rate, "
+                     "fit(): at step %" PRId64
+                     " the loss is %g and the gradients' norm is %g. Lower the learning rate, "
                      "or set WICK_DETECT_NAN=1 to name the op that makes the first NaN.",
                      report->read_step, report->loss, report->grad_norm);
     } else if (!run->options.manual_update && ++report->skipped_steps == 1 && run->progress) {
@@ -145,6 +146,7 @@ void wki_report_read(wki_run *run) {
     wk_fit_report *report = &run->report;
     wki_update update = {NAN, NAN};
     run->step_means.count = 0;
+    wki_tally_share(&run->task.tally, run->options.comm);
     for (; wki_tally_take(&run->task.tally, &run->step_means, &update); run->step_means.count = 0) {
         report->read_step++;
         report->loss = wk_metric_find(wki_means_list(&run->step_means), "loss");
@@ -218,12 +220,13 @@ void wki_report_sync(const wki_run *run) {
 static void say_how_it_ends(const wki_run *run) {
     const wk_fit_report *report = &run->report;
     if (report->phase == WK_FIT_STOPPED_EARLY) {
-        wk_progress_print(run->progress, "%s has not improved in %" PRId64 " evaluations; its best is %#.4g, at step %" PRId64,
+        wk_progress_print(run->progress,
+                          "%s has not improved in %" PRId64 " evaluations; its best is %#.4g, at step %" PRId64,
                           run->monitor.name, run->monitor.stale_evaluations, report->best_score, report->best_step);
     }
     wk_progress_print(run->progress, "%s at step %" PRId64 " of %" PRId64 "%s",
-                      report->phase == WK_FIT_INTERRUPTED ? "interrupted" : "stopped", report->step, report->total_steps,
-                      run->options.checkpoint_path ? ", and saved" : "");
+                      report->phase == WK_FIT_INTERRUPTED ? "interrupted" : "stopped", report->step,
+                      report->total_steps, run->options.checkpoint_path ? ", and saved" : "");
 }
 
 void wki_report_end(wki_run *run) {

@@ -40,16 +40,24 @@ static void add_loop_state(wki_run *run, wk_state *state) {
 }
 
 /* All but the schedule. It is built anew for each save, because a callback may have added a group or an entry. */
-static wk_state *state_of(wki_run *run) {
+static wk_state *state_of(wki_run *run, bool is_to_save) {
     const wk_fit_options *o = &run->options;
     wk_state *state = scoped_state();
     wk_module_state(run->task.model, state, "model/");
-    wk_optimizer_state(run->optimizer, state, "optimizer/");
+    if (!wk_error()) {
+        (is_to_save ? wk_optimizer_consolidated_state : wk_optimizer_state)(run->optimizer, state, "optimizer/");
+    }
     if (o->ema) {
         wk_ema_state(o->ema, state, "ema/");
     }
     wk_generator_state(NULL, state, "generator/");
-    wk_loader_state(run->loader, state, "loader/");
+    if (o->own_data) {
+        wki_loader_place_state(run->loader, state, "loader/");
+        wk_state_require_int(state, "loader/", "own_data", (int64_t)run->own_data_hash,
+                             "resume with as many ranks as the run began with, each with the same data and options");
+    } else {
+        wk_loader_state(run->loader, state, "loader/");
+    }
     add_loop_state(run, state);
     wk_status status = o->add_state && !wk_error() ? o->add_state(state, o->user) : WK_OK;
     if (status) {
@@ -74,11 +82,11 @@ wk_status wki_run_save(wki_run *run) {
         return wk_error();
     }
     wk_scope scope = wk_scope_begin();
-    wk_state *state = state_of(run);
+    wk_state *state = state_of(run, true);
     if (o->schedule) {
         wk_schedule_state(o->schedule, state, "schedule/");
     }
-    if (!wk_checkpoint_save(state, o->checkpoint_path, &save)) {
+    if (wk_comm_rank(o->comm) > 0 || !wk_checkpoint_save(state, o->checkpoint_path, &save)) {
         run->saved_step = run->report.step;
     }
     wk_scope_end(scope, NULL);
@@ -157,8 +165,10 @@ static void check_can_save(const char *path) {
 
 const wk_state *wki_run_resume(wki_run *run) {
     const char *path = run->options.checkpoint_path;
-    check_can_save(path);
-    wk_state *state = state_of(run);
+    if (wk_comm_rank(run->options.comm) == 0) {
+        check_can_save(path);
+    }
+    wk_state *state = state_of(run, false);
     if (wk_error() || !run->options.resume || (access(path, F_OK) != 0 && errno == ENOENT)) {
         return NULL;
     }

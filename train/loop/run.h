@@ -3,6 +3,7 @@
 #define WICK_TRAIN_LOOP_RUN_H
 
 #include <wick/curves.h>
+#include <wick/data_parallel.h>
 
 #include "train/loop/step.h"
 
@@ -18,8 +19,12 @@ typedef struct {
     wki_task task;
     wk_optimizer *optimizer;
     wk_loader *loader;
-    wk_fit_options options; /* with `read_every` chosen */
+    wk_fit_options options; /* with `read_every` chosen, no `comm` for one rank, and no outputs beyond rank 0 */
     int64_t steps_per_epoch;
+
+    wk_data_parallel *parallel; /* NULL for one rank */
+    uint64_t own_data_hash;
+    uint64_t stream_key; /* of this rank's random numbers */
 
     wk_fit_report report;
     wk_evaluation evaluation; /* which the report points at, with metrics from wki_alloc */
@@ -48,6 +53,9 @@ static inline bool wki_is_due(int64_t step, int64_t every) {
 wk_status wki_run_plan(wki_run *run, const wk_fit_options *options);
 int64_t wki_run_epoch_of(const wki_run *run, int64_t step);
 bool wki_run_evaluates_at(const wki_run *run, int64_t step);
+
+/* Fails unless all ranks are about to take the same steps. */
+wk_status wki_run_check_ranks(const wki_run *run);
 
 /* monitor.c */
 

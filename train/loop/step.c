@@ -1,6 +1,7 @@
 /* A batch's loss and metrics, by the user's functions or by the built-in ones. */
 #include "train/loop/step.h"
 
+#include <math.h>
 #include <string.h>
 #include <wick/precision.h>
 #include <wick/wick.h>
@@ -28,12 +29,23 @@ wk_status wki_task_prepare(wki_task *task) {
     if (o->precision != WK_F32 && o->precision != WK_BF16) {
         return wki_fail(WK_ERROR_ARGUMENT, "precision is WK_F32 or WK_BF16, not %s", wk_dtype_name(o->precision));
     }
+    task->options.comm = wk_comm_size(o->comm) > 1 ? o->comm : NULL;
     wk_scope scope = wk_scope_begin();
     wk_tensors tensors = wk_parameters(task->model);
     tensors = tensors.n ? tensors : wk_buffers(task->model);
     task->device = tensors.n ? wk_device_of(tensors.v[0]) : WK_CPU;
     wk_scope_end(scope, NULL);
     return wk_error();
+}
+
+uint64_t wki_task_take_loader(const wki_task *task, wk_loader *loader) {
+    wki_loader_view view = wki_loader_view_of(loader);
+    view.device = task->device.type == WK_DEVICE_CPU ? view.device : WK_CPU;
+    wki_loader_set_view(loader, view);
+    bool entered = wki_enter(task->call, NULL);
+    uint64_t hash = wki_ranks_share_loader(task->options.comm, loader, task->options.own_data);
+    wki_leave(entered);
+    return hash;
 }
 
 static bool holds_classes(const wk_tensor *targets) {
@@ -55,20 +67,29 @@ static wk_tensor *checked(const wki_task *task, wk_tensor *result, const char *w
     return wk_error() ? NULL : result;
 }
 
-wk_tensor *wki_task_weight(const wki_task *task, wk_batch batch) {
+static double users_weight(const wki_task *task, wk_batch batch) {
+    wki_site site = wki_suspend();
+    wk_tensor *result = task->options.weight(batch, task->options.user);
+    wki_resume(site);
+    double weight = wk_item(checked(task, result, "weight"));
+    if (!(weight >= 0 && weight < INFINITY)) {
+        wk_error_set(WK_ERROR_ARGUMENT, "%s(): the weight function gave %g, but a weight is finite and not negative",
+                     task->call, weight);
+    }
+    return weight;
+}
+
+double wki_task_weight(const wki_task *task, wk_batch batch) {
     const wk_evaluate_options *o = &task->options;
-    if (wk_error()) {
-        return NULL;
+    double weight = wk_error() ? 0 : (double)wk_size(batch.inputs, 0);
+    wk_scope scope = wk_scope_begin();
+    if (weight > 0 && o->weight) {
+        weight = users_weight(task, batch);
+    } else if (weight > 0 && !o->loss && !o->step && holds_classes(batch.targets)) {
+        weight = wk_item(count_classes(batch.targets));
     }
-    if (o->weight) {
-        wki_site site = wki_suspend();
-        wk_tensor *weight = o->weight(batch, o->user);
-        wki_resume(site);
-        return checked(task, weight, "weight");
-    }
-    bool is_built_in = !o->loss && !o->step;
-    return is_built_in && holds_classes(batch.targets) ? count_classes(batch.targets)
-                                                       : wk_scalar_int(wk_size(batch.inputs, 0));
+    wk_scope_end(scope, NULL);
+    return weight;
 }
 
 /* Whether the targets are classes, or probabilities of them, for scores along `dim`. */
@@ -224,18 +245,19 @@ static wk_tensor *measure(running_step *self) {
     wk_set_autocast(WK_F32);
     wk_set_grad_enabled(false);
     wki_tally_add(&self->task->tally, WKI_MEAN, "loss", loss);
-    if (o->metrics && !wk_error()) {
+    bool has_rows = wk_size(self->visible.batch.inputs, 0) > 0;
+    if (o->metrics && has_rows && !wk_error()) {
         o->metrics(&self->visible, o->user);
     }
-    if (!self->visible.training && !self->has_accuracy && !wk_error()) {
+    if (!self->visible.training && !self->has_accuracy && has_rows && !wk_error()) {
         log_accuracy(self, false);
     }
     return wk_error() ? NULL : loss;
 }
 
-wk_tensor *wki_task_run(wki_task *task, wk_batch batch, wk_tensor *weight, bool training, int64_t step) {
+wk_tensor *wki_task_run(wki_task *task, wk_batch batch, double weight, bool training, int64_t step) {
     batch = task->device.type == WK_DEVICE_CPU ? batch : wki_batch_to(batch, task->device);
-    if (wki_tally_add(&task->tally, WKI_WEIGHT, NULL, weight)) {
+    if (wki_tally_add_number(&task->tally, WKI_WEIGHT, NULL, weight)) {
         return NULL;
     }
     running_step self = {{task->model, batch, training, step, NULL}, task, false};

@@ -9,6 +9,7 @@
 #include "core/runtime/scope.h"
 #include "core/state/list.h"
 #include "core/tensor/access.h"
+#include "train/loop/ranks.h"
 #include "train/loop/words.h"
 
 enum { BUFFER_NUMBERS = 1 << 16 }; /* half a MiB: a thousand steps with dozens of numbers each */
@@ -119,6 +120,39 @@ wk_status wki_tally_add(wki_tally *tally, wki_number_role role, const char *name
     return wk_error();
 }
 
+/* Adds a rank's numbers up to its next norm, or to their end. */
+static void add_step_of_rank(wki_tally *tally, const char **text, bool keeps_update) {
+    double row[2] = {WKI_WEIGHT, 0};
+    for (const char *name = NULL; row[0] != WKI_NORM && (name = wki_read_row(text, row, 2));) {
+        if (keeps_update || (row[0] != WKI_RATE && row[0] != WKI_NORM)) {
+            wki_tally_add_number(tally, (wki_number_role)row[0], name, row[1]);
+        }
+    }
+}
+
+/* The numbers travel with their names, since ranks may log different metrics. */
+void wki_tally_share(wki_tally *tally, wk_comm *comm) {
+    if (!comm) {
+        return;
+    }
+    read_buffer(tally);
+    wki_string text = {0};
+    for (size_t i = 0; i < tally->count; i++) {
+        const wki_number *number = &tally->numbers[i];
+        wki_string_add_row(&text, (const double[]){number->role, number->value}, 2, number->name ? number->name : "-");
+    }
+    wk_scope scope = wk_scope_begin();
+    const char **texts = wki_ranks_gather(comm, "their metrics", text.text);
+    wki_free(text.text);
+    tally->count = 0;
+    while (texts && *texts[0] && !wk_error()) {
+        for (int rank = 0; rank < wk_comm_size(comm); rank++) {
+            add_step_of_rank(tally, &texts[rank], rank == wk_comm_size(comm) - 1);
+        }
+    }
+    wk_scope_end(scope, NULL);
+}
+
 bool wki_tally_take(wki_tally *tally, wki_means *means, wki_update *update) {
     read_buffer(tally);
     while (tally->taken < tally->count && !wk_error()) {
@@ -128,8 +162,9 @@ bool wki_tally_take(wki_tally *tally, wki_means *means, wki_update *update) {
             tally->weight = number.value;
             break;
         case WKI_MEAN: /* of nothing, it is usually NaN */
-            wki_means_add(means, number.name,
-                          (wki_sum){tally->weight != 0 ? number.value * tally->weight : 0, tally->weight, number.value});
+            wki_means_add(
+                means, number.name,
+                (wki_sum){tally->weight != 0 ? number.value * tally->weight : 0, tally->weight, number.value});
             break;
         case WKI_DENOMINATOR:
             tally->denominator = number.value;

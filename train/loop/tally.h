@@ -6,6 +6,7 @@
 #ifndef WICK_TRAIN_LOOP_TALLY_H
 #define WICK_TRAIN_LOOP_TALLY_H
 
+#include <wick/comm.h>
 #include <wick/metrics.h>
 #include <wick/state.h>
 
@@ -59,6 +60,10 @@ void wki_tally_free(wki_tally *tally);
 /* The tensor has one element. */
 wk_status wki_tally_add(wki_tally *tally, wki_number_role role, const char *name, wk_tensor *value);
 wk_status wki_tally_add_number(wki_tally *tally, wki_number_role role, const char *name, double value);
+
+/* Gives every rank all ranks' numbers, step by step in the order of the ranks, with the last one's rates and norms.
+ * NULL is one rank. */
+void wki_tally_share(wki_tally *tally, wk_comm *comm);
 
 /* Reads what is on the device, and adds numbers to `means` until it meets a step's norm. It then returns true, with
  * that and the step's rate. Otherwise it leaves the tally empty. */

@@ -3,7 +3,7 @@
 
 typedef struct {
     wk_tensor *weight;
-    double loss, grad_norm;
+    double loss, mean_loss, grad_norm;
     int64_t steps;
 } outcome;
 
@@ -20,7 +20,8 @@ static outcome train(wk_dataset *data, int64_t batch_size, int64_t accumulate, w
     options.accumulate = accumulate;
     const wk_fit_report *report = wk_fit(model, optimizer, loader, &options);
     assert_ok();
-    outcome result = {wk_get_parameter(model, "weight"), report->loss, report->grad_norm, report->step};
+    outcome result = {wk_get_parameter(model, "weight"), report->loss, wk_metric_find(report->metrics, "loss"),
+                      report->grad_norm, report->step};
     wk_loader_free(loader);
     wk_optimizer_free(optimizer);
     wk_module_free(model);
@@ -32,6 +33,7 @@ static void assert_same_training(wk_dataset *data, int64_t batch_size, int64_t a
     outcome whole = train(data, batch_size * accumulate, 1, options);
     assert_close(parts.weight, whole.weight, 1e-14);
     ck_assert_double_eq_tol(parts.loss, whole.loss, 1e-14);
+    ck_assert_double_eq_tol(parts.mean_loss, whole.mean_loss, 1e-14);
     ck_assert_double_eq_tol(parts.grad_norm, whole.grad_norm, 1e-14);
     ck_assert_int_eq(parts.steps, whole.steps);
 }

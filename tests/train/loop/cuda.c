@@ -19,7 +19,6 @@ static trainer trainer_on(wk_device device, wk_dtype dtype) {
     return run;
 }
 
-/* Where the loader delivers on the GPU, the batches are also weighed there. */
 TEST_EACH(a_run_on_the_gpu_follows_the_cpus, 2) {
     trainer on_cpu = trainer_on(WK_CPU, WK_F64);
     const wk_fit_report *expected = trainer_fit(&on_cpu);
