@@ -33,7 +33,6 @@ static const char HELP[] =
     "  --lr RATE                 (default 3e-3)\n"
     "  --dropout SHARE           before the last layer (default 0)\n"
     "  --seed N                  for the weights, the order and the held-out rows (default 0)\n"
-    "  --sync-bn                 changes nothing: one process's BatchNorm sees the whole batch already\n"
     "\n"
     "Predicting\n"
     "  --predict FILE            print a CSV column with a label for each row of a table, or each image of an IDX or\n"
@@ -82,7 +81,7 @@ static void take_flag(cursor *c, classify_flags *flags) {
         flags->training.batch_size = count_from(c, 2); /* BatchNorm cannot train on one row */
     } else if (take(c, "--predict")) {
         flags->predict = c->value;
-    } else if (!take_table_flag(c, flags) && !take_training_flag(c, &flags->training) && !take_switch(c, "--sync-bn")) {
+    } else if (!take_table_flag(c, flags) && !take_training_flag(c, &flags->training)) {
         refuse_argument(c);
     }
 }
@@ -112,7 +111,8 @@ static void check_together(const classify_flags *flags) {
 }
 
 classify_flags parse_flags(int argc, char **argv) {
-    classify_flags flags = {.training = TRAINING_FLAGS_DEFAULTS, .model = "mlp", .epochs = 5, .table = WK_TABLE_DEFAULTS};
+    classify_flags flags = {
+        .training = TRAINING_FLAGS_DEFAULTS, .model = "mlp", .epochs = 5, .table = WK_TABLE_DEFAULTS};
     flags.training.lr = 3e-3;
     for (cursor c = {.next = argv + 1}; c.next < argv + argc; c.next++) {
         take_flag(&c, &flags);

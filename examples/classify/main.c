@@ -13,7 +13,14 @@ static int64_t choose_batch_size(const classify_flags *flags, int64_t samples) {
     int64_t usual = find_model(flags->model)->batch_size;
     int64_t size = samples / LEAST_STEPS_AN_EPOCH;
     size = size < LEAST_BATCH_SIZE ? LEAST_BATCH_SIZE : size > usual ? usual : size;
-    return flags->training.batch_size ? flags->training.batch_size : size;
+    /* BatchNorm cannot train on one row, and unless it is synchronised it sees only its rank's. */
+    int64_t least = flags->training.sync_bn ? 2 : 2 * (int64_t)wk_comm_size(flags->training.comm);
+    if (flags->training.batch_size && flags->training.batch_size < least) {
+        wk_error_set(WK_ERROR_ARGUMENT,
+                     "BatchNorm needs 2 samples on each rank. Give --sync-bn, or a --batch-size of at least %" PRId64,
+                     least);
+    }
+    return flags->training.batch_size ? flags->training.batch_size : size > least ? size : least;
 }
 
 static wk_status add_recipe(wk_state *state, const void *made) {
@@ -57,13 +64,12 @@ static void train(const classify_flags *flags) {
     if (wk_error()) {
         return;
     }
-    fprintf(stderr,
-            "Training %s on %" PRId64 " samples with %" PRId64 " inputs and %zu classes; testing on %" PRId64 ".\n",
-            made.model, wk_dataset_len(data.train), wk_numel(made.mean), made.classes.n, wk_dataset_len(data.test));
+    remark("Training %s on %" PRId64 " samples with %" PRId64 " inputs and %zu classes; testing on %" PRId64 ".\n",
+           made.model, wk_dataset_len(data.train), wk_numel(made.mean), made.classes.n, wk_dataset_len(data.test));
 
     wk_module *model = recipe_model(&made, &flags->training);
     const wk_fit_report *report = fit(flags, &made, data, model);
-    if (report && (!flags->predict || predict(flags, &made, model) == WK_OK)) {
+    if (report && is_first_rank() && (!flags->predict || predict(flags, &made, model) == WK_OK)) {
         printf("test_accuracy=%.4f\n", report->evaluation->accuracy);
     }
     wk_module_free(model);
@@ -75,10 +81,10 @@ int main(int argc, char **argv) {
     if (prepare_to_run(&flags.training) == WK_OK) {
         if (flags_ask_to_train(&flags)) {
             train(&flags);
-        } else {
+        } else if (is_first_rank()) {
             predict_from_checkpoint(&flags);
         }
     }
     wk_scope_end(run, NULL);
-    return finish_program();
+    return finish_run(&flags.training);
 }

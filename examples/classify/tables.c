@@ -76,7 +76,7 @@ static wk_strings choose_columns(const classify_flags *flags, const wk_table *ta
         }
         const char *reason = reason_to_leave_out(table, column);
         if (reason) {
-            fprintf(stderr, "Leaving out column %" PRId64 " ('%s'): %s.\n", column + 1, all.v[column], reason);
+            remark("Leaving out column %" PRId64 " ('%s'): %s.\n", column + 1, all.v[column], reason);
         } else {
             chosen[count++] = scope_text(all.v[column]);
         }
@@ -113,14 +113,14 @@ static void check_classes(const recipe *made, wk_tensor *targets) {
     int warnings = 0;
     for (size_t i = 0; i < classes.n; i++) {
         if (rows[i] == 1 && warnings++ < MAX_WARNINGS) {
-            fprintf(stderr, "Warning: only one row has the label '%s'. Is it misspelled?\n", classes.v[i]);
+            remark("Warning: only one row has the label '%s'. Is it misspelled?\n", classes.v[i]);
         }
         if (i > 0 && strcasecmp(sorted[i - 1], sorted[i]) == 0 && warnings++ < MAX_WARNINGS) {
-            fprintf(stderr, "Warning: '%s' and '%s' count as two classes.\n", sorted[i - 1], sorted[i]);
+            remark("Warning: '%s' and '%s' count as two classes.\n", sorted[i - 1], sorted[i]);
         }
     }
     if (warnings > MAX_WARNINGS) {
-        fprintf(stderr, "There are %d more such warnings.\n", warnings - MAX_WARNINGS);
+        remark("There are %d more such warnings.\n", warnings - MAX_WARNINGS);
     }
 }
 

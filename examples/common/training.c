@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdlib.h>
 
 const char TRAINING_HELP[] =
@@ -17,8 +18,12 @@ const char TRAINING_HELP[] =
     "  --patience N              stop early after so many evaluations in a row with no lower loss\n"
     "  --summary                 print the model's layers before training\n"
     "\n"
+    "Under mpirun or srun, the ranks share each batch of --batch-size samples, and with --device cuda take a GPU each\n"
+    "  --sync-bn                 BatchNorm sees the whole batch, as in one process, and not only its rank's part\n"
+    "  --shard-optimizer         each rank keeps a part of the optimizer's state, which saves memory\n"
+    "\n"
     "Saving\n"
-    "  --checkpoint FILE         save the run there when it ends, and on SIGINT or SIGTERM\n"
+    "  --checkpoint FILE         save the run there when it ends, and on SIGINT, SIGTERM or SIGUSR1\n"
     "  --checkpoint-every STEPS  and after so many steps\n"
     "  --resume                  go on from that file, or start afresh if it does not exist\n"
     "  --stop-after STEP         end at that step of the full schedule, then save and evaluate\n"
@@ -79,6 +84,10 @@ bool take_training_flag(cursor *c, training_flags *flags) {
         flags->patience = count_from(c, 1);
     } else if (take_switch(c, "--summary")) {
         flags->summary = true;
+    } else if (take_switch(c, "--sync-bn")) {
+        flags->sync_bn = true;
+    } else if (take_switch(c, "--shard-optimizer")) {
+        flags->shard_optimizer = true;
     } else {
         return take_saving_flag(c, flags);
     }
@@ -98,27 +107,48 @@ void check_training_flags(const training_flags *flags, const named_file *inputs,
     }
 }
 
-/* Each rank would train alone, and all would write the same files. */
-static bool is_one_of_several_ranks(void) {
-    static const char *const SIZES[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < sizeof SIZES / sizeof SIZES[0]; i++) {
-        const char *size = getenv(SIZES[i]);
-        if (size && strtol(size, NULL, 10) > 1) {
-            return true;
-        }
-    }
-    return false;
+static int own_rank;
+
+bool is_first_rank(void) {
+    return own_rank == 0;
 }
 
-wk_status prepare_to_run(const training_flags *flags) {
-    if (is_one_of_several_ranks()) {
-        return wk_error_set(WK_ERROR_UNSUPPORTED,
-                            "this version trains in one process only. Start it without mpirun or srun");
+void remark(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    if (is_first_rank()) {
+        vfprintf(stderr, format, arguments);
     }
+    va_end(arguments);
+}
+
+wk_status prepare_to_run(training_flags *flags) {
     wk_set_num_threads((int)flags->threads);
+    flags->comm = wk_comm_new(NULL);
+    own_rank = wk_comm_rank(flags->comm);
+    if (wk_comm_size(flags->comm) > 1) {
+        if (flags->device.index > 0) {
+            return wk_error_set(WK_ERROR_DEVICE, "each rank takes a GPU of its own: give --device cuda, and choose "
+                                                 "among the cards with CUDA_VISIBLE_DEVICES");
+        }
+        wk_comm_device(flags->comm, flags->device.type, &flags->device);
+    }
     wk_manual_seed(flags->seed);
     wk_set_tf32(flags->tf32);
     return wk_device_synchronize(flags->device);
+}
+
+/* A rank that fails says so before it tells the others, because a launcher ends them all once one exits. Beyond rank 0,
+ * one that only heard of another's failure, or was interrupted with the rest, has nothing to add. */
+int finish_run(training_flags *flags) {
+    bool has_news = is_first_rank() || (wk_error() != WK_ERROR_RANK && wk_error() != WK_ERROR_USER);
+    int status = has_news ? finish_program() : EXIT_FAILURE;
+    if (wk_error() && wk_error() != WK_ERROR_USER) {
+        wk_comm_abort(flags->comm, NULL);
+    }
+    wk_comm_free(flags->comm);
+    flags->comm = NULL;
+    return status;
 }
 
 wk_loader *training_loader(const training_flags *flags, wk_dataset *dataset, int64_t batch_size) {
@@ -145,6 +175,7 @@ wk_fit_options fit_options_from(const training_flags *flags) {
     options.checkpoint_path = flags->checkpoint;
     options.checkpoint_every = flags->checkpoint_every;
     options.resume = flags->resume;
+    options.comm = flags->comm;
     return options;
 }
 
@@ -158,6 +189,7 @@ static void handle_stop_signals(void (*handler)(int)) {
     sigemptyset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL); /* which launchers pass on, with no SIGKILL behind it */
 }
 
 static wk_status add_state(wk_state *state, void *user) {
@@ -178,14 +210,20 @@ static bool mention_overridden_flags(const wk_fit_report *report, void *user) {
     if (report->resumed_step >= 0 && !wk_state_get_double(report->state, "optimizer/param_groups/0/initial_lr", &lr) &&
         !wk_state_get_int(report->state, "loader/seed", &seed) &&
         (lr != run->lr || (uint64_t)seed != run->flags->seed)) {
-        fprintf(stderr, "The run goes on as it began, with --lr %g and --seed %" PRIu64 ".\n", lr, (uint64_t)seed);
+        remark("The run goes on as it began, with --lr %g and --seed %" PRIu64 ".\n", lr, (uint64_t)seed);
     }
     return true;
 }
 
 const wk_fit_report *run_training(training_run run, wk_module *model, wk_optimizer *optimizer, wk_loader *loader,
                                   wk_fit_options options) {
-    if (run.flags->summary) {
+    if (run.flags->sync_bn && wk_comm_size(options.comm) > 1) {
+        wk_convert_sync_batchnorm(model, options.comm);
+    }
+    if (run.flags->shard_optimizer) {
+        wk_optimizer_shard(optimizer, options.comm);
+    }
+    if (run.flags->summary && is_first_rank()) {
         wk_module_print(model, stderr);
     }
     options.add_state = add_state;

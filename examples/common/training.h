@@ -12,7 +12,8 @@ typedef struct {
     double lr, dropout;
     wk_device device;
     wk_dtype precision;
-    bool tf32, resume, summary;
+    bool tf32, resume, summary, sync_bn, shard_optimizer;
+    wk_comm *comm; /* from prepare_to_run */
 } training_flags;
 
 #define TRAINING_FLAGS_DEFAULTS \
@@ -25,15 +26,21 @@ bool take_training_flag(cursor *c, training_flags *flags);
 /* `inputs` are the program's files that it must not write. */
 void check_training_flags(const training_flags *flags, const named_file *inputs, size_t count);
 
-/* Sets the threads and the seed, and checks that the device is there. */
-wk_status prepare_to_run(const training_flags *flags);
+/* Joins the other ranks, if a launcher started any, sets the threads and the seed, and checks that the device is there.
+ * finish_run undoes it, and returns the exit status. */
+wk_status prepare_to_run(training_flags *flags);
+int finish_run(training_flags *flags);
+
+/* Results and remarks come from rank 0 alone. `remark` prints on standard error. */
+bool is_first_rank(void);
+void remark(const char *format, ...) WK_PRINTF(1, 2);
 
 /* A shuffling loader, and the options of a run with gradients clipped to norm 1. */
 wk_loader *training_loader(const training_flags *flags, wk_dataset *dataset, int64_t batch_size);
 wk_fit_options fit_options_from(const training_flags *flags);
 
-/* wk_fit, during which SIGINT and SIGTERM save the run and make this an error. `lr` is the optimizer's rate, and `user`
- * goes to `add_state`. The options' own on_start, add_state and user are not used. */
+/* wk_fit, during which SIGINT, SIGTERM and SIGUSR1 save the run and make this an error. `lr` is the optimizer's rate,
+ * and `user` goes to `add_state`. The options' own on_start, add_state and user are not used. */
 typedef struct {
     const training_flags *flags;
     double lr;

@@ -113,10 +113,10 @@ static void run(const gpt_flags *flags) {
     wk_dataset *windows = flags->sample_only ? NULL : read_windows(flags, config);
     wk_module *model = model_new(flags, config, checkpoint);
     const wk_fit_report *report = model && windows ? fit(flags, config, windows, model) : NULL;
-    if (flags->export_path && !wk_error()) {
+    if (flags->export_path && is_first_rank() && !wk_error()) {
         gpt_save_published(model, flags->export_path);
     }
-    if (print_sample(flags, config, model, prompt) == WK_OK && report) {
+    if (is_first_rank() && print_sample(flags, config, model, prompt) == WK_OK && report) {
         printf("val_loss=%.4f\n", report->evaluation->loss);
     }
     wk_module_free(model);
@@ -130,5 +130,5 @@ int main(int argc, char **argv) {
         run(&flags);
     }
     wk_scope_end(scope, NULL);
-    return finish_program();
+    return finish_run(&flags.training);
 }

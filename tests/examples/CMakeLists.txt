@@ -14,6 +14,9 @@ endfunction()
 
 wick_add_example_suite(classify classify.c resume.c)
 wick_add_example_suite(gpt gpt.c)
+if(WICK_WITH_MPI)
+  wick_add_example_suite(mpirun ranks.c)
+endif()
 wick_add_example_suite(fashion_mnist fashion_mnist.c)
 # Under a sanitizer the whole run takes minutes, and reaches no code that the short ones miss.
 if(NOT WICK_SANITIZE)

@@ -52,11 +52,6 @@ TEST_EACH(a_refusal_names_its_cause, COUNT_OF(REFUSALS)) {
     ck_assert_str_eq(result.out, "");
 }
 
-TEST(several_ranks_are_refused) {
-    setenv("OMPI_COMM_WORLD_SIZE", "2", 1);
-    expect(run("wick-classify"), 1, "one process");
-}
-
 TEST(a_table_trains_and_its_checkpoint_alone_labels_new_rows) {
     write_trees("trees.csv", 150, false);
     ck_assert_double_eq(accuracy_of(run(TREES " --checkpoint trees.h5 --sync-bn")), 1);

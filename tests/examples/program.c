@@ -11,31 +11,54 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_ARGUMENTS = 40, COMMAND_SIZE = 4096 };
+#include "tests/support/mpirun.h"
 
-pid_t start(const char *format, ...) {
+enum { MAX_ARGUMENTS = 64, COMMAND_SIZE = 4096 };
+
+/* The launcher's words, if any, go before the program's path. */
+static pid_t launch(char *launcher, const char *format, va_list values) {
     char command[COMMAND_SIZE];
-    va_list values;
-    va_start(values, format);
     vsnprintf(command, sizeof command, format, values);
-    va_end(values);
-    char *arguments[MAX_ARGUMENTS + 1] = {NULL};
     char *rest = command;
-    for (int i = 0; rest && i < MAX_ARGUMENTS; i++) {
-        arguments[i] = strsep(&rest, " ");
-    }
     char path[2 * COMMAND_SIZE];
-    snprintf(path, sizeof path, "%s/bin/%s", WICK_BINARY_DIR, command);
+    snprintf(path, sizeof path, "%s/bin/%s", WICK_BINARY_DIR, strsep(&rest, " "));
+    char *arguments[MAX_ARGUMENTS + 1] = {NULL};
+    int count = 0;
+    while (launcher) {
+        arguments[count++] = strsep(&launcher, " ");
+    }
+    arguments[count++] = path;
+    while (rest && count < MAX_ARGUMENTS) {
+        arguments[count++] = strsep(&rest, " ");
+    }
 
     pid_t child = fork();
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL); /* a failed test leaves nothing running */
         dup2(creat("stdout", 0600), STDOUT_FILENO);
         dup2(creat("stderr", 0600), STDERR_FILENO);
-        execv(path, arguments);
+        execvp(arguments[0], arguments);
         _exit(127);
     }
     ck_assert_int_gt(child, 0);
+    return child;
+}
+
+pid_t start(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    pid_t child = launch(NULL, format, values);
+    va_end(values);
+    return child;
+}
+
+pid_t start_ranks(int ranks, const char *format, ...) {
+    char launcher[COMMAND_SIZE];
+    snprintf(launcher, sizeof launcher, TEST_MPIRUN "-n %d --stdin none", ranks);
+    va_list values;
+    va_start(values, format);
+    pid_t child = launch(launcher, format, values);
+    va_end(values);
     return child;
 }
 

@@ -14,6 +14,8 @@ typedef struct {
 
 /* The command is a program's name and its arguments, with single spaces between. One runs at a time. */
 pid_t start(const char *format, ...) WK_PRINTF(1, 2);
+/* The same under mpirun, on this machine alone. */
+pid_t start_ranks(int ranks, const char *format, ...) WK_PRINTF(2, 3);
 outcome finish(pid_t child);
 #define run(...) finish(start(__VA_ARGS__))
 
