@@ -6,11 +6,22 @@ target_link_libraries(wick_examples PUBLIC wick m)
 
 wick_add_program(wick-quickstart quickstart.c)
 
-foreach(example classify gpt)
+foreach(example classify gpt allreduce tensor_parallel)
   wick_sources(sources ${example}/*.c)
-  wick_add_program(wick-${example} ${sources})
-  target_link_libraries(wick-${example} PRIVATE wick_examples)
+  string(REPLACE _ - program wick-${example})
+  wick_add_program(${program} ${sources})
+  target_link_libraries(${program} PRIVATE wick_examples)
 endforeach()
+
+# wick-allreduce also calls MPI and NCCL itself. It loads NCCL at run time.
+target_link_libraries(wick-allreduce PRIVATE ${CMAKE_DL_LIBS} $<$<BOOL:${WICK_WITH_MPI}>:MPI::MPI_C>)
+target_compile_definitions(wick-allreduce PRIVATE WICK_WITH_MPI=$<BOOL:${WICK_WITH_MPI}>)
+if(WICK_WITH_CUDA AND NCCL_INCLUDE_DIR)
+  target_include_directories(wick-allreduce SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(wick-allreduce PRIVATE WICK_WITH_NCCL=1)
+else()
+  target_compile_definitions(wick-allreduce PRIVATE WICK_WITH_NCCL=0)
+endif()
 
 # wick-gpt's default text.
 set(corpus ${PROJECT_BINARY_DIR}/share/wick/sources.txt)
