@@ -1,10 +1,26 @@
-/* Reductions over ranks. A strip of elements stays in registers while the ranks' arrays pass by, so each array is read
+/* Reductions over ranks. A strip of elements is kept at hand while the ranks' arrays pass by, so each array is read
  * once, and bfloat16 is rounded once. */
 #include "dist/combine.h"
 
 #include "core/backend/scalars.h"
 
-enum { STRIP_BYTES = 128 }; /* half of the vector registers that every machine has */
+enum {
+    STRIP_BYTES = 128, /* half of the vector registers that every machine has */
+    LINE_BYTES = 64,
+    LEAD_BYTES = 4096 /* of work, in which a line has time to come from another core */
+};
+
+/* Another rank of the machine has read the destination, so a plain load would get its lines as shared ones, and each
+ * store would then wait for that rank's core to give one up. A prefetch cannot fault, even past the end. */
+static inline void claim_ahead(const void *strip) {
+    for (uintptr_t at = LEAD_BYTES; at < LEAD_BYTES + STRIP_BYTES; at += LINE_BYTES) {
+#ifdef __x86_64__
+        __asm__("prefetchw (%0)" : : "r"((uintptr_t)strip + at)); /* the builtin gives a read's, without -mprfchw */
+#else
+        __builtin_prefetch((const void *)((uintptr_t)strip + at), 1);
+#endif
+    }
+}
 
 #define SAME(x) (x)
 #define ADD(a, b) ((a) + (b))
@@ -38,6 +54,7 @@ enum { STRIP_BYTES = 128 }; /* half of the vector registers that every machine h
         const size_t width = STRIP_BYTES / sizeof(wide); \
         size_t at = 0; \
         for (; at + width <= count; at += width) { \
+            claim_ahead((stored *)to + at); \
             name##_strip(to, from, ranks, at, width); \
         } \
         name##_strip(to, from, ranks, at, count - at); \

@@ -1,4 +1,5 @@
 /* MPI's start and end, and which threads may call it. */
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -7,9 +8,9 @@
 #include "core/runtime/settings.h"
 #include "dist/mpi/family.h"
 
-static const double spinning_seconds = 0.01; /* longer than ranks that keep in step wait for each other */
-static const long nap_nanoseconds = 100000;
-static const double parting_seconds = 5; /* for the others to print their errors, after a failure */
+static const double spinning_seconds = 0.01;              /* longer than ranks that keep in step wait for each other */
+static const double nap_share = 0.01, longest_nap = 1e-3; /* so that naps add little to any wait */
+static const double parting_seconds = 5;                  /* for the others to print their errors, after a failure */
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; /* MPI_Finalize calls back */
 static pid_t starter;                                                 /* the process, if Wick started MPI */
@@ -31,7 +32,7 @@ double wki_seconds(void) {
 
 void wki_mpi_rest(double idle_seconds) {
     if (idle_seconds > spinning_seconds) {
-        nanosleep(&(struct timespec){0, nap_nanoseconds}, NULL);
+        nanosleep(&(struct timespec){0, (long)(1e9 * fmin(nap_share * idle_seconds, longest_nap))}, NULL);
     }
 }
 

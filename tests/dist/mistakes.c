@@ -147,6 +147,31 @@ RANKS_TEST(a_timeout_names_the_rank_that_did_not_come, 2, 2) {
     }
 }
 
+RANKS_TEST(an_error_reaches_a_rank_that_waits_on_another_subgroup, 2, 2) {
+    ranks_allow_leaks();
+    wk_comm *other = wk_comm_split(comm, 0, 0);
+    if (rank) {
+        wk_error_set(WK_ERROR_USER, "a bad batch");
+    }
+    wk_barrier(rank ? comm : other);
+    assert_error(rank ? WK_ERROR_USER : WK_ERROR_RANK, "a bad batch");
+    wk_comm_free(other);
+}
+
+RANKS_TEST(making_a_communicator_has_a_deadline, 2, 2) {
+    if (rank == 0) {
+        ck_assert_ptr_null(comm_with(0.01, true));
+        assert_error(WK_ERROR_TIMEOUT, "not all of the 2 ranks came");
+    }
+    wk_barrier(comm);
+    if (rank == 1) {
+        ranks_allow_leaks();
+        ck_assert_ptr_null(comm_with(0.3, true));
+        assert_error(WK_ERROR_TIMEOUT, "");
+    }
+    wk_barrier(comm);
+}
+
 RANKS_TEST(without_checks_an_error_breaks_the_communicator, 2, 2) {
     ranks_allow_leaks();
     wk_comm *unchecked = comm_with(0, false);
