@@ -101,7 +101,7 @@ int main(int argc, char **argv) {
     }
     omp_set_num_threads((int)threads);
     double flops = 0;
-    double burn_ms = best_ms((bench_task){NULL, burn_on_all_threads, &flops});
+    double burn_ms = best_ms((bench_task){.step = burn_on_all_threads, .user = &flops});
 
     /* Streams a quarter of a page apart do not compete for the same cache sets. */
     streams s = {NULL, (size_t)(mib * 1024 * 1024 / STREAMS / 4096) * 1024 + 256};
@@ -113,7 +113,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < STREAMS * s.length; i++) {
         s.values[i] = 1;
     }
-    double stream_ms = best_ms((bench_task){NULL, stream_on_all_threads, &s});
+    double stream_ms = best_ms((bench_task){.step = stream_on_all_threads, .user = &s});
     double bytes = (2.0 * STREAMS - 1) * (double)s.length * sizeof(float);
     printf("{\"gflops\": %.1f, \"gb_per_s\": %.1f}\n", flops / burn_ms / 1e6, bytes / stream_ms / 1e6);
     free(s.values);

@@ -13,6 +13,7 @@ static const char HELP[] =
     "Usage: wick-bench WORKLOAD [FLAGS]\n"
     "Times a training step, and prints one line of JSON with its median, ms_per_step, and the peak memory, rss_mib.\n"
     "The workloads are " NAMES ".\n"
+    "Under mpirun the ranks train one model, each on a batch of its own, and samples_per_s counts them all.\n"
     "\n"
     "  --threads N           (default: OpenMP's)\n"
     "  --device cpu|cuda     (default cpu)\n"
@@ -62,16 +63,28 @@ static const workload *read_arguments(int argc, char **argv, workload_settings *
     return chosen;
 }
 
+static void print_result(const workload *chosen, workload_settings settings, workload_result result) {
+    printf("{\"workload\": \"%s\", \"ms_per_step\": %.6g, \"rss_mib\": %.1f, \"device_mib\": %.1f, ", chosen->name,
+           result.ms_per_step, bench_peak_rss_mib(),
+           (double)wk_memory_stat(settings.device, WK_MEMORY_PEAK_BYTES) / (1 << 20));
+    printf("\"samples_per_s\": %.6g, \"ranks\": %d, \"threads\": %d, \"isa\": \"%s\", ",
+           1e3 * (double)result.samples / result.ms_per_step, wk_comm_size(settings.comm), wk_get_num_threads(),
+           wk_cpu_isa());
+    printf("\"parameters\": %" PRId64 ", \"flops\": %" PRId64 ", \"bytes\": %" PRId64 "}\n", result.parameters,
+           result.flops, result.bytes);
+}
+
 int main(int argc, char **argv) {
     workload_settings settings = {.precision = WK_F32, .seconds = 2};
     const workload *chosen = read_arguments(argc, argv, &settings);
-    workload_result result = workload_run(chosen, settings);
-    if (!wk_error()) {
-        printf("{\"workload\": \"%s\", \"ms_per_step\": %.6g, \"rss_mib\": %.1f, \"device_mib\": %.1f, \"threads\": %d, "
-               "\"isa\": \"%s\", \"parameters\": %" PRId64 ", \"flops\": %" PRId64 ", \"bytes\": %" PRId64 "}\n",
-               chosen->name, result.ms_per_step, bench_peak_rss_mib(),
-               (double)wk_memory_stat(settings.device, WK_MEMORY_PEAK_BYTES) / (1 << 20), wk_get_num_threads(),
-               wk_cpu_isa(), result.parameters, result.flops, result.bytes);
+    settings.comm = wk_comm_new(NULL);
+    if (wk_comm_size(settings.comm) > 1) {
+        wk_comm_device(settings.comm, settings.device.type, &settings.device);
     }
+    workload_result result = workload_run(chosen, settings);
+    if (!wk_error() && wk_comm_rank(settings.comm) == 0) {
+        print_result(chosen, settings, result);
+    }
+    wk_comm_free(settings.comm);
     return finish_program();
 }

@@ -70,7 +70,8 @@ static void measure_shape(const shape *s, double rates[SIDES]) {
     for (int turn = 0; turn < SIDES * ROUNDS && !wk_error(); turn++) {
         /* The other side's threads spin for a while before they sleep. */
         nanosleep(&(struct timespec){.tv_nsec = 150000000}, NULL);
-        times[turn % SIDES][turn / SIDES] = bench_median_ms((bench_task){NULL, multipliers[turn % SIDES], &p}, seconds);
+        times[turn % SIDES][turn / SIDES] =
+            bench_median_ms((bench_task){.step = multipliers[turn % SIDES], .user = &p}, seconds);
     }
     for (int side = 0; side < SIDES; side++) {
         rates[side] = 2e-6 * s->m * s->k * s->n / bench_median(times[side], ROUNDS);

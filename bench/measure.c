@@ -24,10 +24,14 @@ double bench_median(double *values, size_t count) {
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+static bool goes_on(bench_task task, bool wants_to) {
+    return task.any_rank ? task.any_rank(wants_to, task.user) : wants_to;
+}
+
 static double run_for(bench_task task, double seconds, size_t min_steps) {
     static double times[MAX_STEPS];
     size_t count = 0;
-    for (double end = now() + seconds; count < min_steps || now() < end; count++) {
+    for (double end = now() + seconds; goes_on(task, count < min_steps || now() < end); count++) {
         if (task.prepare) {
             task.prepare(task.user);
         }

@@ -10,6 +10,7 @@ typedef struct {
     void (*prepare)(void *user);
     bool (*step)(void *user);
     void *user;
+    bool (*any_rank)(bool goes_on, void *user); /* NULL, or it has all ranks take as many steps */
 } bench_task;
 
 /* Warms up for a quarter of `seconds` and at least 2 steps, then times each step for `seconds` and at least 5 steps.

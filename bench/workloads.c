@@ -50,7 +50,16 @@ typedef struct {
     int64_t classes;
     wk_tensors parameters;
     wk_optimizer *optimizer;
+    wk_data_parallel *parallel; /* with several ranks */
 } run;
+
+static bool any_rank(bool goes_on, void *user) {
+    wk_scope scope = wk_scope_begin();
+    wk_tensor *vote = wk_full(WK_NO_DIMS, goes_on, WK_I64, WK_CPU);
+    goes_on = wk_item(wk_allreduce_(((const run *)user)->settings.comm, vote, WK_REDUCE_MAX)) > 0;
+    wk_scope_end(scope, NULL);
+    return goes_on;
+}
 
 /* On a GPU a step is not over until its kernels are. */
 static bool finish_step(const run *r, wk_scope step) {
@@ -74,7 +83,12 @@ static bool training_step(void *user) {
     wk_dtype autocast = wk_set_autocast(r->settings.precision);
     wk_tensor *loss = wk_cross_entropy(wk_flatten(wk_forward(r->model, r->inputs), 0, -2), r->targets, NULL);
     wk_set_autocast(autocast);
-    wk_backward(wk_scope_end(forward, loss));
+    loss = wk_scope_end(forward, loss);
+    if (r->parallel) {
+        wk_data_parallel_backward(r->parallel, loss, 1.0 / wk_comm_size(r->settings.comm));
+    } else {
+        wk_backward(loss);
+    }
     return finish_step(r, step);
 }
 
@@ -113,8 +127,11 @@ static workload_result run_training(const workload *chosen, run *r) {
     r->targets = wk_empty(WK_INTS(batch.v[0] * (gpt ? batch.v[1] : 1)), WK_I64, device);
     r->parameters = wk_parameters(r->model);
     r->optimizer = wk_adamw_new(r->parameters, NULL);
-    double ms = bench_median_ms((bench_task){draw_targets, training_step, r}, r->settings.seconds);
+    r->parallel = wk_comm_size(r->settings.comm) > 1 ? wk_data_parallel_new(r->model, r->settings.comm, NULL) : NULL;
+    bench_task task = {draw_targets, training_step, r, r->parallel ? any_rank : NULL};
+    double ms = bench_median_ms(task, r->settings.seconds);
     return (workload_result){.ms_per_step = ms,
+                             .samples = batch.v[0] * wk_comm_size(r->settings.comm),
                              .flops = wk_error() ? 0
                                       : gpt      ? gpt_flops(gpt, batch)
                                                  : classifier_flops(r, batch)};
@@ -136,7 +153,7 @@ static workload_result run_update(const workload *chosen, run *r, wk_tensor **te
     }
     r->parameters = (wk_tensors){tensors, chosen->tensor_count};
     r->optimizer = wk_adamw_new(r->parameters, NULL);
-    result.ms_per_step = bench_median_ms((bench_task){NULL, update_step, r}, r->settings.seconds);
+    result.ms_per_step = bench_median_ms((bench_task){.step = update_step, .user = r}, r->settings.seconds);
     return result;
 }
 
@@ -152,6 +169,7 @@ workload_result workload_run(const workload *chosen, workload_settings settings)
     for (size_t i = 0; i < r.parameters.n; i++) {
         result.parameters += wk_numel(r.parameters.v[i]);
     }
+    wk_data_parallel_free(r.parallel);
     wk_optimizer_free(r.optimizer);
     wk_module_free(r.model);
     wk_scope_end(scope, NULL);

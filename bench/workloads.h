@@ -17,8 +17,9 @@ typedef struct {
 /* It ends with an entry that has no name. */
 extern const workload workloads[];
 
-/* A size of 0 is the workload's own. */
+/* A size of 0 is the workload's own. Each rank takes a whole batch. */
 typedef struct {
+    wk_comm *comm;
     wk_device device;
     wk_dtype precision;
     int64_t batch_size, tokens;
@@ -27,9 +28,9 @@ typedef struct {
 
 typedef struct {
     double ms_per_step;
-    int64_t parameters;
-    /* What bounds a step: the floating-point operations of a model's products and convolutions, or the bytes that an update must
-     * read and write. The other is 0. */
+    int64_t parameters, samples;
+    /* What bounds a step: the floating-point operations of a model's products and convolutions, or the bytes that an
+     * update must read and write. The other is 0. */
     int64_t flops, bytes;
 } workload_result;
 

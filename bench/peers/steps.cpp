@@ -150,7 +150,7 @@ int main(int argc, char **argv) {
         static_cast<task *>(user)->step();
         return true;
     };
-    double ms_per_step = bench_median_ms({prepare, step, &chosen}, seconds);
+    double ms_per_step = bench_median_ms({prepare, step, &chosen, nullptr}, seconds);
     long long parameters = 0;
     for (const auto &parameter : chosen.parameters) {
         parameters += parameter.numel();

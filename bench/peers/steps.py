@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import distributed, nn
 from torch_models import mean_loss, model_named
 
 CLASSES = 10
@@ -34,6 +35,7 @@ class Task(NamedTuple):
     prepare: Callable[[], object]
     step: Callable[[], object]
     parameters: list[Any]
+    samples: int = 0
 
 
 def updater(parameters: list[Any], optimizer: Any) -> Callable[[], None]:
@@ -58,6 +60,9 @@ def training_task(settings: argparse.Namespace) -> Task:
         batch = torch.randn(shape)
         targets = torch.zeros(shape[0], dtype=torch.int64)
 
+    if distributed.is_initialized():
+        model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+
     def float32_loss() -> Any:
         return mean_loss(model(batch), targets)
 
@@ -72,7 +77,7 @@ def training_task(settings: argparse.Namespace) -> Task:
         update()
 
     # New labels keep the model from learning the batch by heart.
-    return Task(lambda: targets.random_(0, classes), step, parameters)
+    return Task(lambda: targets.random_(0, classes), step, parameters, shape[0])
 
 
 def update_task(shapes: list[tuple[int, ...]]) -> Task:
@@ -91,10 +96,18 @@ def copy_task() -> Task:
     return Task(lambda: None, lambda: destination.copy_(source), [source])
 
 
+def any_rank(goes_on: bool) -> bool:
+    if not distributed.is_initialized():
+        return goes_on
+    votes = torch.tensor(int(goes_on))
+    distributed.all_reduce(votes)
+    return bool(votes)
+
+
 def run_for(task: Task, wait: Callable[[], object], seconds: float, min_steps: int) -> float:
     times: list[float] = []
     end = time.perf_counter() + seconds
-    while len(times) < min_steps or time.perf_counter() < end:
+    while any_rank(len(times) < min_steps or time.perf_counter() < end):
         task.prepare()
         wait()
         start = time.perf_counter()
@@ -119,8 +132,12 @@ def main() -> None:
     parser.add_argument("--tokens", type=int)
     parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--compile", action="store_true", help="the model and the loss")
+    parser.add_argument("--rendezvous", type=Path, help="under mpirun: a file through which the ranks find each other")
     settings = parser.parse_args()
 
+    rank, ranks = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0")), int(os.environ.get("OMPI_COMM_WORLD_SIZE", "1"))
+    if ranks > 1:
+        distributed.init_process_group("gloo", settings.rendezvous.as_uri(), rank=rank, world_size=ranks)
     on_gpu = settings.device == "cuda"
     torch.set_num_threads(settings.threads)
     torch.backends.cudnn.benchmark = True
@@ -133,14 +150,21 @@ def main() -> None:
     wait = torch.cuda.synchronize if on_gpu else lambda: None
     run_for(task, wait, 0, 1)  # compiling does not count as warming up
     run_for(task, wait, settings.seconds / 4, 1)
+    ms_per_step = run_for(task, wait, settings.seconds, 5)
     result = {
-        "ms_per_step": run_for(task, wait, settings.seconds, 5),
+        "ms_per_step": ms_per_step,
+        "samples_per_s": 1e3 * ranks * task.samples / ms_per_step,
         "rss_mib": peak_rss_mib(),
         "device_mib": torch.cuda.max_memory_allocated() / 2**20 if on_gpu else None,
         "device": torch.cuda.get_device_name() if on_gpu else "cpu",
         "parameters": sum(parameter.numel() for parameter in task.parameters),
     }
-    print(json.dumps(result))
+    if ranks > 1:
+        distributed.destroy_process_group()
+    if rank == 0:
+        print(json.dumps(result))
+        if ranks > 1:
+            settings.rendezvous.unlink(missing_ok=True)  # the next run may name the same file
 
 
 if __name__ == "__main__":
