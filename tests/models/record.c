@@ -26,7 +26,6 @@ static wk_tensor *note_relu(wk_tensor *result) {
     return result;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 wk_tensor *__real_wk_relu(wk_tensor *t), *__real_wk_relu_(wk_tensor *self);
 wk_tensor *__wrap_wk_relu(wk_tensor *t), *__wrap_wk_relu_(wk_tensor *self);
 
@@ -37,7 +36,6 @@ wk_tensor *__wrap_wk_relu(wk_tensor *t) {
 wk_tensor *__wrap_wk_relu_(wk_tensor *self) {
     return note_relu(__real_wk_relu_(self));
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static void add_copies(wk_state *record, const char *prefix, wk_tensors tensors, const char *const *names,
                        wk_tensor *(*part)(wk_tensor *)) {
