@@ -170,6 +170,25 @@ wki_pass_watcher *wki_buckets_begin(wki_buckets *self) {
 
 /* Filling and sending */
 
+static wki_transfer *start_sum(wk_comm *comm, wk_tensor *flat) {
+    return wki_transfer_start(comm, &(wki_collective){WKI_ALLREDUCE, flat, flat, WK_REDUCE_SUM, 0});
+}
+
+void wki_buckets_rehearse(const wki_buckets *self, wk_comm *comm) {
+    for (size_t i = 0; i < self->count && !wk_error(); i++) {
+        const bucket *b = &self->buckets[i];
+        wk_scope scope = wk_scope_begin();
+        wk_tensor *stand_in = b->device.type == WK_DEVICE_CPU ? NULL : wk_zeros_like(b->flat);
+        if (stand_in) {
+            wki_transfer_wait(start_sum(comm, stand_in));
+        }
+        wk_scope_end(scope, NULL);
+    }
+    if (wk_error()) {
+        wk_comm_abort(comm, NULL);
+    }
+}
+
 void wki_buckets_send_to(wki_buckets *self, wk_comm *comm) {
     self->comm = comm;
 }
@@ -215,7 +234,7 @@ static void send_bucket(wki_buckets *self, bucket *b) {
         wki_place_grad(s->parameter, NULL, WKI_GRAD_IN_FLIGHT);
         wki_bump_version(s->place);
     }
-    b->transfer = wki_transfer_start(self->comm, &(wki_collective){WKI_ALLREDUCE, b->flat, b->flat, WK_REDUCE_SUM, 0});
+    b->transfer = start_sum(self->comm, b->flat);
 }
 
 /* A leaf that the graph does not reach is done from the start, so an unused parameter holds up no bucket. */

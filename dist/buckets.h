@@ -15,6 +15,11 @@ typedef struct wki_buckets wki_buckets;
 wki_buckets *wki_buckets_new(wk_tensors parameters, size_t bucket_bytes);
 void wki_buckets_free(wki_buckets *self);
 
+/* Sums a stand-in for each bucket on a GPU. NCCL connects an algorithm when a size first picks it, and holds the host
+ * until all ranks have come, which in the middle of backward could wait for a rank that waits in SyncBatchNorm. A rank
+ * that fails breaks the communicator. */
+void wki_buckets_rehearse(const wki_buckets *self, wk_comm *comm);
+
 /* Readies the memory for one backward pass, and returns the watcher that moves each bucket's gradients in as soon as
  * they are done, or NULL on failure. */
 wki_pass_watcher *wki_buckets_begin(wki_buckets *self);

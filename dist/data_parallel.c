@@ -33,7 +33,7 @@ struct wk_data_parallel {
     uint64_t *synced_versions; /* of the buffers */
 
     wki_buckets *buckets;
-    uint64_t planned_for;
+    uint64_t planned_for, rehearsed_for;
     bool had_rows, had_empty_shard; /* since the last sum */
     bool is_busy;
 
@@ -135,6 +135,7 @@ static wk_status agree(wk_data_parallel *self, const char *action, bool on_buffe
         wk_comm_free(self->own_comm);
         self->own_comm = wki_comm_duplicate(self->comm, device);
         self->connected = device;
+        self->rehearsed_for = 0;
     }
     return wk_error();
 }
@@ -361,6 +362,15 @@ static void finish_sum(wk_data_parallel *self, wk_tensor **written) {
     }
 }
 
+/* The ranks have just agreed on their parameters, so all decide alike. */
+static void rehearse_new_plan(wk_data_parallel *self) {
+    uint64_t fingerprint = wki_fingerprint_tensors(0, parameters_of(self));
+    if (self->rehearsed_for != fingerprint) {
+        wki_buckets_rehearse(self->buckets, self->own_comm);
+        self->rehearsed_for = fingerprint;
+    }
+}
+
 /* With NULL for `share` there is no backward pass. */
 static void sum_gradients(wk_data_parallel *self, wk_tensor *loss, const double *share) {
     bool syncs_buffers = self->options.broadcast_buffers;
@@ -370,6 +380,7 @@ static void sum_gradients(wk_data_parallel *self, wk_tensor *loss, const double 
     refuse_spoiled_gradients(self);
     wki_pass_watcher *watcher = ready_buckets(self);
     if (!agree(self, "a data-parallel backward", syncs_buffers)) {
+        rehearse_new_plan(self);
         wki_buckets_send_to(self->buckets, self->own_comm);
         if (share) {
             run_backward(self, loss, *share, watcher);

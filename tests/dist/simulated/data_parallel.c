@@ -26,14 +26,15 @@ DEVICE_RANKS_TEST(a_data_parallel_step_never_waits_for_the_gpu_and_accumulation_
         wk_data_parallel_backward(parallel, rank == 0 ? wk_mul(loss, on_one_rank) : loss, 0.5);
         wk_optimizer_clip_and_step(optimizer, 1, NULL);
         wk_scope_end(scope, NULL);
+        /* Two for each SyncBatchNorm, and one each for the bucket, the faults and the buffers. The first step also
+         * rehearses the bucket. */
+        ck_assert_uint_eq(sim_counters_since(start).collectives, step == 0 ? 8 : 7);
     }
     sim_counters last = sim_counters_since(start);
     ck_assert(wk_grad(on_one_rank) && !wk_grad(unused));
     ck_assert_uint_eq(last.synchronizations, 0);
     ck_assert_uint_eq(last.downloads, 0);
     ck_assert_uint_eq(last.allocations, 0);
-    /* Two for each SyncBatchNorm, and one each for the bucket, the faults and the buffers. */
-    ck_assert_uint_eq(last.collectives, 7);
     wk_data_parallel_free(parallel);
     wk_optimizer_free(optimizer);
     wk_module_free(model);
