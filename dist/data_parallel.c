@@ -295,6 +295,9 @@ static wki_pass_watcher *ready_buckets(wk_data_parallel *self) {
 static void run_backward(wk_data_parallel *self, wk_tensor *loss, double share, wki_pass_watcher *watcher) {
     self->had_rows = self->had_rows || share > 0;
     self->had_empty_shard = self->had_empty_shard || share == 0;
+    if (share == 0 && loss && !wk_requires_grad(loss)) {
+        return;
+    }
     self->is_busy = true;
     wki_backward_scaled(loss, share, watcher);
     self->is_busy = false;

@@ -43,7 +43,7 @@ WK_API void wk_data_parallel_free(wk_data_parallel *parallel);
 
 /* wk_backward of loss * share, summing the gradients over the ranks while it runs. For a mean loss, `share` is this
  * shard's part of the whole batch's denominator; for a summed loss, or one that is scaled already, it is 1. Give 0 for
- * an empty shard, whose NaN loss then spoils nothing.
+ * an empty shard, whose loss may then be NaN, or a constant.
  *
  * Every rank ends with the same bits. A parameter that no rank has used has no gradient. Gradients that were not
  * cleared are added to, as in one process. A failure on any rank is an error on all, and optimizers refuse the

@@ -140,6 +140,9 @@ DEVICE_RANKS_TEST(an_empty_shards_nan_spoils_nothing_and_a_real_nan_is_not_hidde
     assert_grad(gain, 4);
     assert_values(on_host(wk_data_parallel_loss(parallel, loss, rank)), 12);
 
+    wk_data_parallel_backward(parallel, rank == 0 ? wk_zeros(WK_NO_DIMS, WK_F64, device) : times(w, 1), rank);
+    assert_grad(w, 7);
+
     wk_data_parallel_accumulate(parallel, times(w, rank == 0 ? NAN : 1), 1);
     wk_data_parallel_backward(parallel, times(w, 1), rank);
     assert_grad(w, NAN);
