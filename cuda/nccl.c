@@ -38,7 +38,7 @@ struct wki_nccl_comm {
     wki_nccl_comm *next; /* on the device, under its lock */
 
     pthread_mutex_t lock; /* for what follows, and each call of NCCL's */
-    pthread_cond_t closing;
+    pthread_cond_t ending;
     bool is_closing;
     ncclComm_t handle;
     atomic_bool is_broken; /* once it is set, what follows stays as it is */
@@ -52,9 +52,9 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-/* Failing. These four need the lock. */
+/* Failing. These six need the lock. */
 
-static void break_off(wki_nccl_comm *comm, wk_status failure, const char *reason, const char *detail) {
+static void mark_broken(wki_nccl_comm *comm, wk_status failure, const char *reason, const char *detail) {
     if (comm->is_broken) {
         return;
     }
@@ -64,10 +64,18 @@ static void break_off(wki_nccl_comm *comm, wk_status failure, const char *reason
     /* Both are set before the abort lets the stream go on. */
     comm->is_broken = true;
     __atomic_store_n(&comm->beacon->is_aborted, 1, __ATOMIC_SEQ_CST);
-    if (comm->handle) {
+}
+
+static void abort_if_broken(wki_nccl_comm *comm) {
+    if (comm->is_broken && comm->handle) {
         comm->nccl->CommAbort(comm->handle);
         comm->handle = NULL;
     }
+}
+
+static void break_off(wki_nccl_comm *comm, wk_status failure, const char *reason, const char *detail) {
+    mark_broken(comm, failure, reason, detail);
+    abort_if_broken(comm);
 }
 
 static void time_out(wki_nccl_comm *comm, const char *detail) {
@@ -143,9 +151,10 @@ static void *watch(void *argument) {
         }
         double wake = now() + watch_interval;
         time_t seconds = (time_t)wake;
-        pthread_cond_timedwait(&comm->closing, &comm->lock,
+        pthread_cond_timedwait(&comm->ending, &comm->lock,
                                &(struct timespec){seconds, (long)((wake - (double)seconds) * 1e9)});
     }
+    abort_if_broken(comm);
     pthread_mutex_unlock(&comm->lock);
     return NULL;
 }
@@ -165,10 +174,15 @@ static wk_status new_id(char id[WKI_NCCL_ID_BYTES]) {
     return call.status;
 }
 
+/* NCCL's abort can wait for the whole device, and so for another communicator's collective that hangs too. It is left
+ * to the watchdog, so that the caller can go on to that one. A watchdog that is in it holds the lock. */
 static void abort_comm(wki_nccl_comm *comm, const char *reason) {
-    pthread_mutex_lock(&comm->lock);
-    break_off(comm, WK_ERROR_RANK, reason, NULL);
-    pthread_mutex_unlock(&comm->lock);
+    if (!comm->is_broken) {
+        pthread_mutex_lock(&comm->lock);
+        mark_broken(comm, WK_ERROR_RANK, reason, NULL);
+        pthread_cond_signal(&comm->ending);
+        pthread_mutex_unlock(&comm->lock);
+    }
 }
 
 /* It also takes a communicator that is half made. The watchdog ends last, since it bounds the wait for the stream. */
@@ -179,6 +193,7 @@ static void close_comm(wki_nccl_comm *comm) {
         cudaStreamSynchronize(comm->stream);
     }
     pthread_mutex_lock(&comm->lock);
+    abort_if_broken(comm);
     if (comm->handle) {
         settle(comm, comm->nccl->CommFinalize(comm->handle), "a rank did not close");
     }
@@ -186,7 +201,7 @@ static void close_comm(wki_nccl_comm *comm) {
         comm->nccl->CommDestroy(comm->handle);
     }
     comm->is_closing = true;
-    pthread_cond_signal(&comm->closing);
+    pthread_cond_signal(&comm->ending);
     pthread_mutex_unlock(&comm->lock);
     if (comm->has_watchdog) {
         pthread_join(comm->watchdog, NULL);
@@ -214,7 +229,7 @@ static void close_comm(wki_nccl_comm *comm) {
     }
     wki_cuda_release(comm->device->index, comm->culprit);
     wki_cuda_end(&call);
-    pthread_cond_destroy(&comm->closing);
+    pthread_cond_destroy(&comm->ending);
     pthread_mutex_destroy(&comm->lock);
     free(comm);
 }
@@ -282,7 +297,7 @@ static wki_nccl_comm *open_comm(int device_index, const char id[WKI_NCCL_ID_BYTE
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&comm->closing, &monotonic);
+    pthread_cond_init(&comm->ending, &monotonic);
     pthread_condattr_destroy(&monotonic);
     take_resources(&call, comm);
     if (!call.status) {
@@ -361,7 +376,9 @@ static void start_in(wki_cuda_call *call, wki_nccl_comm *comm, const wki_nccl_re
     }
     if (call->status || wki_cuda_check(call, cudaEventRecord(*done, comm->stream), "order streams")) {
         /* The ranks are out of step now, and the caller is about to free the buffers. */
-        abort_comm(comm, "an earlier collective could not be queued");
+        pthread_mutex_lock(&comm->lock);
+        break_off(comm, WK_ERROR_RANK, "an earlier collective could not be queued", NULL);
+        pthread_mutex_unlock(&comm->lock);
     }
 }
 

@@ -198,6 +198,36 @@ TEST_EACH(nccl_ends_a_collective_that_a_rank_never_joins_and_keeps_the_weights, 
     on_two_ranks(wait_in_vain, ending == TIMEOUT ? impatient : patient);
 }
 
+/* Rank 1 joins neither collective. Had the first abort waited for the second collective, that would have timed out. */
+static void hang_twice(rank *self) {
+    pthread_barrier_wait(&meeting);
+    ck_assert(self->number != 0 || self->nccl->new_id(id) == WK_OK);
+    pthread_barrier_wait(&meeting);
+    wki_nccl_comm *comms[] = {self->comm, self->nccl->open(self->number, id, self->number, 2, patient)};
+    wki_nccl_request requests[] = {allreduce_of(wk_ones(WK_INTS(1), WK_F32, self->device), WKI_NCCL_SUM),
+                                   allreduce_of(wk_ones(WK_INTS(1), WK_F32, self->device), WKI_NCCL_SUM)};
+    uint64_t ticket = 0;
+    for (int i = 0; i < 2 && self->number == 0; i++) {
+        ck_assert_int_eq(self->nccl->start(comms[i], &requests[i], &ticket), WK_OK);
+    }
+    pthread_barrier_wait(&meeting);
+    for (int i = 0; i < 2; i++) {
+        self->nccl->abort(comms[i], "a third rank has died");
+    }
+    for (int i = 0; i < 2; i++) {
+        self->nccl->start(comms[i], &requests[i], &ticket);
+        assert_error(WK_ERROR_RANK, "a third rank has died");
+        self->nccl->close(comms[i]);
+    }
+    self->comm = NULL;
+    wk_device_synchronize(self->device);
+    wk_error_clear();
+}
+
+TEST(nccl_aborts_two_communicators_that_hang_on_one_gpu) {
+    on_two_ranks(hang_twice, patient);
+}
+
 TEST(nccl_gives_up_on_a_rank_that_never_starts) {
     const wki_nccl_calls *nccl = wki_plugin_for(0)->nccl;
     nccl->new_id(id);

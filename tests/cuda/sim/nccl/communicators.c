@@ -208,12 +208,18 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
     return result;
 }
 
+/* It frees device memory, which waits for the collectives of the device's other communicators. */
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
     SIM_ENTER_OR(ncclUnhandledCudaError);
     if (comm) {
         require_live(comm);
         sim_counted.synchronizations++;
         sim_leave_room(&comm->room);
+        for (ncclComm_t other = communicators; other; other = other->next) {
+            while (other->device == comm->device && other->room.seats && !sim_try_to_reach(last_of(other))) {
+                sim_pause(SIM_SHORT_PAUSE);
+            }
+        }
     }
     return ncclSuccess;
 }
