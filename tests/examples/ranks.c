@@ -33,7 +33,10 @@ TEST(a_failure_on_rank_0_ends_all_ranks) {
 
 /* With a batch of one window, the second rank has none. */
 TEST(a_gpt_trains_on_more_ranks_than_it_has_windows) {
-    const char *command = "wick-gpt --layers 1 --width 16 --heads 2 --context 8 --batch-size 1 --steps 3 --sample 4";
-    outcome alone = expect(run("%s", command), 0, "");
-    ck_assert_str_eq(expect(finish(start_ranks(2, "%s", command)), 0, "").out, alone.out);
+    write_trees("trees.csv", 150, false);
+    const char *command =
+        "wick-gpt --data trees.csv --layers 1 --width 16 --heads 2 --context 8 --batch-size 1 --steps 3 --sample 4";
+    expect(run("%s --checkpoint alone.h5", command), 0, "");
+    ck_assert(has_once(expect(finish(start_ranks(2, "%s --checkpoint run.h5", command)), 0, "").out, "val_loss="));
+    assert_same_checkpoint("run.h5", "alone.h5");
 }
