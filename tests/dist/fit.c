@@ -161,6 +161,7 @@ static bool interrupt_on_last_rank(const wk_fit_report *report, void *comm) {
 
 DEVICE_RANKS_TEST(fit_stops_on_all_ranks_at_the_step_at_which_one_asks, 3, 3) {
     learner run = learner_new(comm, device, 0);
+    wk_optimizer_shard(run.optimizer, comm);
     run.options.user = comm;
     for (int interrupts = 0; interrupts < 2; interrupts++) {
         run.options.on_step = interrupts ? interrupt_on_last_rank : stop_on_last_rank;
@@ -212,18 +213,39 @@ static void assert_mismatch(const char *words) {
     assert_error(wk_error() == WK_ERROR_RANK ? WK_ERROR_RANK : WK_ERROR_MISMATCH, words);
 }
 
+static bool halve_the_rate(const wk_fit_report *report, void *optimizer) {
+    return report->step != 2 || !wk_optimizer_set(optimizer, 0, "lr", 0.1);
+}
+
+static void deviate(learner *run, size_t how) {
+    wk_loader_free(run->loader);
+    run->loader = batches_of(points(how == 1 ? 9 : 1), BATCH_SIZE + (how == 0), true);
+    if (how == 2) {
+        run->options.max_grad_norm = 2;
+    } else if (how == 3) {
+        wk_optimizer_set(run->optimizer, 0, "weight_decay", 0.5);
+    } else if (how == 4) {
+        run->options.on_step = halve_the_rate;
+        run->options.user = run->optimizer;
+    } else if (how == 5) {
+        wk_backward(wk_sum(wk_get_parameter(run->model, "0.weight")));
+        wk_optimizer_step(run->optimizer);
+    }
+}
+
 RANKS_TEST(fit_names_what_the_ranks_disagree_on, 2, 2) {
     ranks_allow_leaks();
-    const char *const words[] = {"rank 0 has batch_size 7, but rank 1 has batch_size 8", "set own_data",
-                                 "rank 1 has max_grad_norm 2", "rank 1 has lr 0.5"};
+    const char *const words[] = {"rank 0 has batch_size 7, but rank 1 has batch_size 8",
+                                 "set own_data",
+                                 "rank 1 has max_grad_norm 2",
+                                 "rank 1 has optimizer/param_groups/0/weight_decay 0.5",
+                                 "lr 0.2, but rank 1 with 0.1",
+                                 "rank 1 has optimizer/state/0/step 1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         wk_comm *fresh = ranks_new_comm(NULL);
         learner run = learner_new(fresh, WK_CPU, 0);
         if (rank == 1) {
-            wk_loader_free(run.loader);
-            run.loader = batches_of(points(i == 1 ? 9 : 1), BATCH_SIZE + (i == 0), true);
-            run.options.max_grad_norm = i == 2 ? 2 : run.options.max_grad_norm;
-            wk_optimizer_set(run.optimizer, 0, "lr", i == 3 ? 0.5 : 0.2);
+            deviate(&run, i);
         }
         ck_assert_ptr_null(learn(&run));
         assert_mismatch(words[i]);
@@ -292,15 +314,20 @@ DEVICE_RANKS_TEST(fit_resumes_on_another_number_of_ranks, 3, 3) {
     wk_comm_free(pair);
 }
 
-RANKS_TEST(fit_refuses_to_resume_where_a_rank_does_not_see_the_checkpoint, 2, 2) {
+RANKS_TEST(fit_refuses_to_resume_where_a_rank_sees_no_checkpoint_or_another, 2, 2) {
     ranks_allow_leaks();
     run_leg(comm, WK_CPU, (leg){.path = "run.h5", .stop_after = 2});
-    learner run = learner_new(comm, WK_CPU, 0);
-    run.options.checkpoint_path = rank ? "elsewhere.h5" : "run.h5";
-    run.options.resume = true;
-    ck_assert_ptr_null(learn(&run));
-    assert_mismatch("rank 0 has step 2, but rank 1 has step 0");
-    finish(&run);
+    run_leg(comm, WK_CPU, (leg){.path = "other.h5", .stop_after = 2, .dropout = 0.5});
+    for (int exists = 0; exists < 2; exists++) {
+        wk_comm *fresh = ranks_new_comm(NULL);
+        learner run = learner_new(fresh, WK_CPU, 0);
+        run.options.checkpoint_path = rank == 0 ? "run.h5" : exists ? "other.h5" : "absent.h5";
+        run.options.resume = true;
+        ck_assert_ptr_null(learn(&run));
+        assert_mismatch(exists ? "the same checkpoint file" : "rank 0 has step 2, but rank 1 has step 0");
+        finish(&run);
+        wk_comm_free(fresh);
+    }
 }
 
 #endif

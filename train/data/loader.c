@@ -95,7 +95,7 @@ static wk_batch make_batch(const wk_loader *loader, wki_place place) {
         parts = all < loader->options.min_last_batch ? 1 : all / loader->options.min_last_batch;
     }
     int64_t rank = loader->view.rank;
-    int64_t count = rank < parts ? all / parts + (rank < all % parts) : 0;
+    int64_t count = parts > 0 && rank < parts ? all / parts + (rank < all % parts) : 0;
     int64_t start = count == 0 ? 0
                                : place.position * loader->options.batch_size + rank * (all / parts) +
                                      (rank < all % parts ? rank : all % parts);

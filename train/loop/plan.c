@@ -114,6 +114,24 @@ wk_status wki_run_plan(wki_run *run, const wk_fit_options *options) {
     return wk_error();
 }
 
+/* Only the model is broadcast, so the ranks must bring the same of all else that shapes an update. */
+static void describe_updates(wki_string *text, const wki_run *run) {
+    const wk_fit_options *o = &run->options;
+    wk_state *state = wk_state_new();
+    wk_optimizer_state(run->optimizer, state, "optimizer/");
+    if (o->schedule) {
+        wk_schedule_state(o->schedule, state, "schedule/");
+    }
+    if (o->ema) {
+        wk_ema_state(o->ema, state, "ema/");
+    }
+    if (o->plateau) {
+        wk_plateau_state(o->plateau, state, "plateau/");
+    }
+    wki_ranks_describe(text, state);
+    wk_state_free(state);
+}
+
 wk_status wki_run_check_ranks(const wki_run *run) {
     const wk_fit_options *o = &run->options;
     if (!o->comm) {
@@ -122,6 +140,9 @@ wk_status wki_run_check_ranks(const wki_run *run) {
     const wk_metric settings[] = {{"total steps", (double)run->report.total_steps},
                                   {"accumulate", (double)o->accumulate},
                                   {"max_grad_norm", o->max_grad_norm},
+                                  {"precision", o->precision},
+                                  {"patience", (double)o->patience},
+                                  {"min_delta", o->min_delta},
                                   {"a schedule", o->schedule != NULL},
                                   {"an EMA", o->ema != NULL},
                                   {"a plateau", o->plateau != NULL},
@@ -135,16 +156,16 @@ wk_status wki_run_check_ranks(const wki_run *run) {
                                   {"the loader's epoch", (double)wk_loader_epoch(run->loader)}};
     bool entered = wki_enter(run->task.call, NULL);
     wki_string text = {0};
-    wki_string_add(&text, "step %" PRId64, run->report.step);
+    wki_string_add(&text, "step %" PRId64 "\nloss %.17g\ngrad_norm %.17g", run->report.step, run->report.loss,
+                   run->report.grad_norm);
     wki_ranks_require_alike(o->comm, "where they start", text.text,
                             "To resume, all must see the same checkpoint file.");
     text.length = 0;
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
         wki_string_add(&text, "%s %.15g\n", settings[i].name, settings[i].value);
     }
-    for (size_t group = 0; !wk_error() && group < wk_optimizer_group_count(run->optimizer); group++) {
-        wki_string_add(&text, "lr %.15g\n", wk_optimizer_get(run->optimizer, group, "initial_lr"));
-    }
+    wki_string_add(&text, "monitor %s %s\n", run->monitor.is_higher_better ? "max" : "min", run->monitor.name);
+    describe_updates(&text, run);
     wki_ranks_require_alike(o->comm, "their options", text.text, "Give all the same.");
     wki_free(text.text);
     wki_leave(entered);

@@ -9,7 +9,6 @@
 #include "core/runtime/scope.h"
 #include "dist/transfer.h"
 #include "train/data/dataset.h"
-#include "train/loop/words.h"
 
 /* `bytes` from each rank, in memory that the scope owns; NULL on failure. */
 static void *exchange(wk_comm *comm, const char *what, const void *mine, size_t bytes) {
@@ -76,20 +75,35 @@ wk_status wki_ranks_require_alike(wk_comm *comm, const char *what, const char *t
     return wk_error();
 }
 
-/* A line for each thing that decides the batches of an epoch. */
-static void describe(wki_string *text, wk_loader *loader) {
-    wk_state *state = wk_state_new();
-    wk_loader_state(loader, state, NULL);
+void wki_ranks_describe(wki_string *text, const wk_state *state) {
+    wk_scope scope = wk_scope_begin();
     for (size_t i = 0; !wk_error() && i < wk_state_size(state); i++) {
         const char *name = wk_state_name(state, i);
-        int64_t value = 0;
-        if (wk_state_kind_of(state, i) == WK_STATE_TEXT) {
+        const char *last = strrchr(name, '/');
+        wk_state_kind kind = wk_state_kind_of(state, i);
+        int64_t whole = 0;
+        double real = 0;
+        if (kind == WK_STATE_TEXT) {
             wki_string_add(text, "%s %s\n", name, wk_state_get_text(state, name));
-        } else if (strcmp(name, "epoch") != 0 && strcmp(name, "position") != 0 &&
-                   !wk_state_get_int(state, name, &value)) {
-            wki_string_add(text, "%s %" PRId64 "\n", name, value);
+        } else if (kind == WK_STATE_INT && !wk_state_get_int(state, name, &whole)) {
+            wki_string_add(text, "%s %" PRId64 "\n", name, whole);
+        } else if ((kind == WK_STATE_DOUBLE || (last && strcmp(last, "/step") == 0)) &&
+                   !wk_state_get_double(state, name, &real)) {
+            wki_string_add(text, "%s %.15g\n", name, real);
         }
     }
+    wk_scope_end(scope, NULL);
+}
+
+/* All that decides the batches of any epoch, and so not the loader's place. */
+static void describe(wki_string *text, wk_loader *loader) {
+    int64_t epoch = wk_loader_epoch(loader);
+    int64_t position = wk_loader_position(loader);
+    wk_state *state = wk_state_new();
+    wk_loader_seek(loader, 0, 0);
+    wk_loader_state(loader, state, NULL);
+    wki_ranks_describe(text, state);
+    wk_loader_seek(loader, epoch, position);
     wk_state_free(state);
 }
 

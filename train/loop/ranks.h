@@ -9,6 +9,7 @@
 #include <wick/comm.h>
 
 #include "train/data/loader.h"
+#include "train/loop/words.h"
 
 /* Over all ranks, with the same bits on each. `what` names the exchange, for ranks that have fallen out of step. */
 double wki_ranks_sum(wk_comm *comm, const char *what, double value);
@@ -19,6 +20,9 @@ const char **wki_ranks_gather(wk_comm *comm, const char *what, const char *text)
 
 /* Fails on all ranks, quoting the first line that differs and then the advice, unless all pass the same text. */
 wk_status wki_ranks_require_alike(wk_comm *comm, const char *what, const char *text, const char *advice);
+
+/* Adds a line for each of the state's texts, numbers and counts of steps. */
+void wki_ranks_describe(wki_string *text, const wk_state *state);
 
 /* Has the loader give this rank's part of each batch or, if the data is the rank's own, as many batches as the longest
  * loader has. In that case it returns a hash of all ranks' data and batching. */

@@ -12,7 +12,8 @@
 #include "train/loop/ranks.h"
 #include "train/loop/words.h"
 
-enum { BUFFER_NUMBERS = 1 << 16 }; /* half a MiB: a thousand steps with dozens of numbers each */
+enum { BUFFER_NUMBERS = 1 << 16 };          /* half a MiB: a thousand steps with dozens of numbers each */
+static const double RATE_TOLERANCE = 1e-12; /* two machines' C libraries may round a cosine differently */
 
 void wki_means_free(wki_means *means) {
     wki_free(means->values);
@@ -120,14 +121,17 @@ wk_status wki_tally_add(wki_tally *tally, wki_number_role role, const char *name
     return wk_error();
 }
 
-/* Adds a rank's numbers up to its next norm, or to their end. */
-static void add_step_of_rank(wki_tally *tally, const char **text, bool keeps_update) {
+/* Adds a rank's numbers up to its next norm, or to their end. Returns the step's rate, or 0. */
+static double add_step_of_rank(wki_tally *tally, const char **text, bool keeps_update) {
     double row[2] = {WKI_WEIGHT, 0};
+    double rate = 0;
     for (const char *name = NULL; row[0] != WKI_NORM && (name = wki_read_row(text, row, 2));) {
         if (keeps_update || (row[0] != WKI_RATE && row[0] != WKI_NORM)) {
             wki_tally_add_number(tally, (wki_number_role)row[0], name, row[1]);
         }
+        rate = row[0] == WKI_RATE ? row[1] : rate;
     }
+    return rate;
 }
 
 /* The numbers travel with their names, since ranks may log different metrics. */
@@ -146,8 +150,16 @@ void wki_tally_share(wki_tally *tally, wk_comm *comm) {
     wki_free(text.text);
     tally->count = 0;
     while (texts && *texts[0] && !wk_error()) {
-        for (int rank = 0; rank < wk_comm_size(comm); rank++) {
-            add_step_of_rank(tally, &texts[rank], rank == wk_comm_size(comm) - 1);
+        double first_rate = add_step_of_rank(tally, &texts[0], false);
+        for (int rank = 1; rank < wk_comm_size(comm); rank++) {
+            double rate = add_step_of_rank(tally, &texts[rank], rank == wk_comm_size(comm) - 1);
+            if (fabs(rate - first_rate) > RATE_TOLERANCE * first_rate) {
+                wk_error_set(
+                    WK_ERROR_MISMATCH,
+                    "fit(): rank 0 took a step with lr %g, but rank %d with %g, so their weights differ. Give all "
+                    "the same schedule, and set the rate on all alike.",
+                    first_rate, rank, rate);
+            }
         }
     }
     wk_scope_end(scope, NULL);

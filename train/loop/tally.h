@@ -62,7 +62,7 @@ wk_status wki_tally_add(wki_tally *tally, wki_number_role role, const char *name
 wk_status wki_tally_add_number(wki_tally *tally, wki_number_role role, const char *name, double value);
 
 /* Gives every rank all ranks' numbers, step by step in the order of the ranks, with the last one's rates and norms.
- * NULL is one rank. */
+ * It fails if their rates differ. NULL is one rank. */
 void wki_tally_share(wki_tally *tally, wk_comm *comm);
 
 /* Reads what is on the device, and adds numbers to `means` until it meets a step's norm. It then returns true, with
