@@ -203,6 +203,22 @@ bool too_little_shared_memory(bool mended) {
     return s.result(5) == 5;
 }
 
+__global__ void __launch_bounds__(N) mark_bounded(float *out, float *, bool) {
+    if (threadIdx.x == 0) {
+        *out = 1;
+    }
+}
+
+__global__ void mark_unbounded(float *out, float *, bool) {
+    if (threadIdx.x == 0) {
+        *out = 1;
+    }
+}
+
+template <Kernel KERNEL, int MOST> bool too_many_threads(bool mended) {
+    return mended ? in_kernel<KERNEL, 1, 1, MOST>(true) : in_kernel<KERNEL, 1, 1, MOST + 1>(false);
+}
+
 bool read_before_upload(bool mended) {
     Scene s;
     s.pinned[5] = 42;
@@ -314,6 +330,8 @@ const planted_bug planted_bugs[] = {
     {"+= for an atomic, across blocks", plain_addition<N, 1>, "of another block", nullptr},
     {"a missing fence", in_kernel<missing_fence, 6, 2, 1>, "of another block", nullptr},
     {"too little shared memory", too_little_shared_memory, "outside its shared memory", nullptr},
+    {"more threads than the launch bounds", too_many_threads<mark_bounded, N>, WRONG_RESULT, WRONG_RESULT},
+    {"more threads than are sure of registers", too_many_threads<mark_unbounded, 256>, WRONG_RESULT, WRONG_RESULT},
     {"a missing event wait before a read", read_before_upload, WRONG_RESULT, WRONG_RESULT},
     {"a missing event wait before a write", overwrite_before_read, WRONG_RESULT, WRONG_RESULT},
     {"pinned memory reused before its upload", staging_reused_early, WRONG_RESULT, WRONG_RESULT},

@@ -19,7 +19,7 @@ typedef struct {
     const char *with_hooks, *with_address_sanitizer;
 } planted_bug;
 
-enum { PLANTED_BUG_COUNT = 26 };
+enum { PLANTED_BUG_COUNT = 28 };
 extern const planted_bug planted_bugs[PLANTED_BUG_COUNT];
 
 #ifdef __cplusplus

@@ -5,7 +5,10 @@
 
 /* The gap that the alignment leaves behind most variables catches an overrun. See image.h. */
 #define __shared__ __attribute__((aligned(256))) thread_local
-#define __launch_bounds__(...)
+/* A launch has only the kernel's address, so the bound is a run of no-ops before that, one for each thread. In a
+ * template, gcc takes an expression there but not a name. */
+#define __launch_bounds__(...) SIM_BOUND(__VA_ARGS__, 0)
+#define SIM_BOUND(threads, ...) __attribute__((patchable_function_entry(+(threads), +(threads))))
 #define __assert_fail sim_assert_failed
 
 #include <assert.h>
@@ -41,7 +44,8 @@ cudaError_t sim_launch_kernel(const cudaLaunchConfig_t *config, void (*kernel)(P
     static_assert(std::is_trivially_copyable_v<decltype(closure)>, "a kernel's arguments are copied as bytes");
     size_t bytes = 0;
     ((bytes = (bytes + alignof(Parameters) - 1) / alignof(Parameters) * alignof(Parameters) + sizeof(Parameters)), ...);
-    return sim_launch(config, sim_call<decltype(closure)>, &closure, sizeof closure, bytes);
+    const void *entry = reinterpret_cast<const void *>(kernel);
+    return sim_launch(config, entry, sim_call<decltype(closure)>, &closure, sizeof closure, bytes);
 }
 #define cudaLaunchKernelEx sim_launch_kernel
 

@@ -70,7 +70,8 @@ const char *cudaGetErrorString(cudaError_t error) {
                                            [cudaErrorNoKernelImageForDevice] = "no kernel image for the device",
                                            [cudaErrorInvalidResourceHandle] = "invalid resource handle",
                                            [cudaErrorNotReady] = "device not ready",
-                                           [cudaErrorIllegalAddress] = "illegal memory access"};
+                                           [cudaErrorIllegalAddress] = "illegal memory access",
+                                           [cudaErrorLaunchOutOfResources] = "too many resources for the launch"};
     return error < sizeof meanings / sizeof meanings[0] && meanings[error] ? meanings[error]
                                                                            : "unrecognized error code";
 }

@@ -19,8 +19,8 @@ enum {
 };
 
 /* Queues a kernel. Each thread calls `call` on a copy of the `bytes` at `closure`, which hold the arguments. */
-cudaError_t sim_launch(const cudaLaunchConfig_t *config, void (*call)(const void *closure), const void *closure,
-                       size_t bytes, size_t parameter_bytes);
+cudaError_t sim_launch(const cudaLaunchConfig_t *config, const void *kernel, void (*call)(const void *closure),
+                       const void *closure, size_t bytes, size_t parameter_bytes);
 
 /* Runs all threads of a grid, a block at a time. */
 void sim_run_grid(dim3 blocks, dim3 block, void (*call)(const void *closure), const void *closure);

@@ -23,8 +23,23 @@ static bool fits(dim3 size, unsigned x, unsigned y, unsigned z) {
     return size.x > 0 && size.x <= x && size.y > 0 && size.y <= y && size.z > 0 && size.z <= z;
 }
 
-cudaError_t sim_launch(const cudaLaunchConfig_t *config, void (*call)(const void *closure), const void *closure,
-                       size_t bytes, size_t parameter_bytes) {
+/* The bound that device.cuh leaves before a kernel, rounded down to whole warps, which drops any padding. A kernel with
+ * none may use 255 registers a thread, and a block has 65,536. */
+static unsigned most_threads_of(const char *kernel) {
+#ifdef __x86_64__
+    const uint8_t no_op = 0x90;
+#else
+    const uint32_t no_op = 0xD503201F; /* AArch64, which is the only other host that CUDA has */
+#endif
+    unsigned count = 0;
+    while (memcmp(kernel - (count + 1) * sizeof no_op, &no_op, sizeof no_op) == 0) {
+        count++;
+    }
+    return count < SIM_WARP ? 256 : count / SIM_WARP * SIM_WARP;
+}
+
+cudaError_t sim_launch(const cudaLaunchConfig_t *config, const void *kernel, void (*call)(const void *closure),
+                       const void *closure, size_t bytes, size_t parameter_bytes) {
     SIM_ENTER();
     if (config->numAttrs > 0) {
         sim_fault("launch attributes are not simulated");
@@ -41,6 +56,9 @@ cudaError_t sim_launch(const cudaLaunchConfig_t *config, void (*call)(const void
     }
     if (config->dynamicSmemBytes > SIM_SHARED_BYTES || parameter_bytes > SIM_MAX_PARAMETER_BYTES) {
         return sim_error(cudaErrorInvalidValue);
+    }
+    if (block.x * block.y * block.z > most_threads_of(kernel)) {
+        return sim_error(cudaErrorLaunchOutOfResources);
     }
     sim_counted.launches++;
     launch *l = sim_enqueue(stream, run_launch, sizeof *l + bytes);
