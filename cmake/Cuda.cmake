@@ -14,13 +14,15 @@ if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
   list(APPEND known_architectures 120)
 endif()
 set(WICK_CUDA_ARCHITECTURES "${known_architectures}" CACHE STRING
-  "The GPUs to compile for, the last also as PTX; with none, only the tests' simulator is built")
+  "The GPUs to compile for, the oldest also as PTX; with none, only the tests' simulator is built")
 
 if(WICK_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES ${WICK_CUDA_ARCHITECTURES})
-  list(POP_BACK CMAKE_CUDA_ARCHITECTURES newest)
+  # A driver compiles PTX only for cards at least as new, so the oldest architecture's serves those between the others.
+  list(SORT CMAKE_CUDA_ARCHITECTURES COMPARE NATURAL)
+  list(POP_FRONT CMAKE_CUDA_ARCHITECTURES oldest)
   list(TRANSFORM CMAKE_CUDA_ARCHITECTURES APPEND -real)
-  list(APPEND CMAKE_CUDA_ARCHITECTURES ${newest})
+  list(PREPEND CMAKE_CUDA_ARCHITECTURES ${oldest})
   if(NOT CMAKE_CUDA_COMPILER)
     set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
   endif()
