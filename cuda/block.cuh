@@ -8,6 +8,19 @@ constexpr int WARP = 32;
 constexpr int BLOCK = 256; /* the usual number of threads: small enough to fill a multiprocessor in any case */
 constexpr unsigned ALL_LANES = ~0U;
 
+/* The second argument of __launch_bounds__ is how many blocks a multiprocessor must hold, which sets a thread's
+ * registers: 64 for four blocks, and 80 for three. Without it the compiler may spill to fit more. float64 needs 128. */
+template <typename T, int BLOCKS> constexpr int RESIDENT = sizeof(T) == 8 ? 2 : BLOCKS;
+
+/* The least power of two that holds `count`, up to a warp. */
+inline int lanes_for(int64_t count) {
+    int lanes = 1;
+    while (lanes < count && lanes < WARP) {
+        lanes *= 2;
+    }
+    return lanes;
+}
+
 /* Along x, in 64 bits: for (int64_t i = grid_thread(); i < count; i += grid_threads()). */
 DEVICE int64_t grid_thread() {
     return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
@@ -52,13 +65,6 @@ struct Sum {
     }
 };
 
-/* A NaN wins. */
-struct Max {
-    template <typename T> DEVICE T operator()(T a, T b) const {
-        return a > b || a != a ? a : b;
-    }
-};
-
 /* Combines each run of WIDTH lanes, and gives all of them the same result. The lower lanes' value is always the first
  * argument, so `combine` need not commute. All 32 lanes must call it. */
 template <int WIDTH = WARP, typename T, typename Combine> DEVICE T warp_reduce(T value, Combine combine) {
@@ -85,6 +91,18 @@ template <typename T, typename Combine> DEVICE T block_reduce(T value, Combine c
     }
     __syncthreads();
     return value;
+}
+
+/* Returns the sum over a run of WIDTH lanes, and turns `value` into the sum up to and including this one. */
+template <int WIDTH = WARP, typename T> DEVICE T warp_scan(T &value) {
+    T total = value;
+#pragma unroll
+    for (int mask = 1; mask < WIDTH; mask *= 2) {
+        T other = shuffle_xor(total, mask);
+        value += lane() & mask ? other : 0;
+        total += other;
+    }
+    return total;
 }
 
 #endif

@@ -81,6 +81,10 @@ struct Matrices {
     int64_t row_stride, column_stride, batch_stride;
 };
 
+inline Matrices transposed(Matrices m) {
+    return {m.data, m.dtype, m.column_stride, m.row_stride, m.batch_stride};
+}
+
 /* After a failure, scratch memory is NULL and launches do nothing, so only `status` needs a look, at the end. Take all
  * scratch memory before the first launch that writes a result. */
 struct Call : wki_cuda_call {
@@ -104,14 +108,9 @@ struct Call : wki_cuda_call {
         return {smaller(divide_up(items, BLOCK), multiprocessors * BLOCKS_PER_MULTIPROCESSOR)};
     }
 
-    /* Device memory that lasts as long as the call: unset, zeroed, or a copy of the host's. */
+    /* Device memory that lasts as long as the call: unset, or a copy of the host's. */
     template <typename T> T *allocate(int64_t count) {
         return static_cast<T *>(wki_cuda_scratch(this, count, sizeof(T)));
-    }
-    template <typename T> T *allocate_zeroed(int64_t count) {
-        T *data = allocate<T>(count);
-        clear(data, count * sizeof(T));
-        return data;
     }
     template <typename T> const T *upload(const T *host_data, int64_t count) {
         T *data = allocate<T>(count);
@@ -168,12 +167,7 @@ template <typename Job> struct Jobs {
 
     /* The entry whose run holds that block. Within the job it is block number `block - entry.first_block`. */
     DEVICE const Entry &find(int64_t block) const {
-        int64_t low = 0;
-        for (int64_t high = count; high - low > 1;) {
-            int64_t middle = (low + high) / 2;
-            (entries[middle].first_block <= block ? low : high) = middle;
-        }
-        return entries[low];
+        return entries[bisect(count - 1, [&](int64_t i) { return entries[i + 1].first_block > block; })];
     }
 };
 

@@ -145,6 +145,23 @@ template <typename T> constexpr int PACK_WIDTH = 16 / sizeof(T);
 
 template <typename T, int N = PACK_WIDTH<T>> struct alignas(sizeof(T) * N) Pack { T v[N]; };
 
+template <int N> using Width = std::integral_constant<int, N>;
+
+/* Calls body(T(), Width<N>()) with the dtype's type, and with N the elements of a pack if `is_packed`, or else 1. */
+template <typename Body> void dispatch_packs(wk_dtype dtype, bool is_packed, Body body) {
+    dispatch_floating(dtype, [&](auto zero) {
+        if (is_packed) {
+            body(zero, Width<PACK_WIDTH<decltype(zero)>>());
+        } else {
+            body(zero, Width<1>());
+        }
+    });
+}
+
+inline int pack_width(wk_dtype dtype) {
+    return static_cast<int>(16 / element_size(dtype));
+}
+
 /* A view can start anywhere, so test each pointer, and each stride that leads to a pack. */
 HOST_DEVICE bool is_aligned(const void *data, size_t bytes = 16) {
     return reinterpret_cast<uintptr_t>(data) % bytes == 0;

@@ -16,6 +16,20 @@ HOST_DEVICE constexpr int64_t divide_up(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 
+/* The first i below `count` at which `is_past` holds, or `count`. */
+template <typename Predicate> DEVICE int64_t bisect(int64_t count, Predicate is_past) {
+    int64_t low = 0;
+    for (int64_t high = count; low < high;) {
+        int64_t middle = low + (high - low) / 2;
+        if (is_past(middle)) {
+            high = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    return low;
+}
+
 /* A GPU has no instruction that divides integers. This multiplies by a reciprocal instead, and is exact for any
  * numerator that is not negative (Granlund and Montgomery, 1994). */
 struct Divider {

@@ -6,7 +6,8 @@
  *         total = Team::reduce(total, Sum());
  *     }
  *
- * Every thread of a block must reach each `reduce`, even if its team is beyond the last line. */
+ * Where teams share a warp or a barrier, as ColumnTeam's do, every thread of the block must reach each `reduce`, even
+ * if its team is beyond the last line. */
 #ifndef WICK_CUDA_TEAMS_CUH
 #define WICK_CUDA_TEAMS_CUH
 
@@ -26,7 +27,7 @@ template <int MEMBERS> struct TeamOf {
     }
 };
 
-/* A warp or a whole block, for a line whose elements are neighbours. */
+/* A thread, a warp or a whole block, for a line whose elements are neighbours. */
 template <int MEMBERS> struct RowTeam : TeamOf<MEMBERS> {
     static DEVICE int line() {
         return threadIdx.x / MEMBERS;
@@ -35,8 +36,8 @@ template <int MEMBERS> struct RowTeam : TeamOf<MEMBERS> {
         return threadIdx.x % MEMBERS;
     }
     template <typename T, typename Combine> static DEVICE T reduce(T value, Combine combine) {
-        if constexpr (MEMBERS == WARP) {
-            return warp_reduce(value, combine);
+        if constexpr (MEMBERS <= WARP) {
+            return warp_reduce<MEMBERS>(value, combine);
         } else {
             return block_reduce(value, combine);
         }

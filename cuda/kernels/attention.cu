@@ -1,6 +1,6 @@
 /* Attention as batched matrix products around one kernel for the softmax, a bounded chunk of the scores at a time.
  * Backward computes each chunk again. attention_rows.cuh has the kernels, and the matrices' layout. */
-#include "cuda/attention_rows.cuh"
+#include "cuda/kernels/attention_rows.cuh"
 
 namespace {
 
@@ -17,10 +17,6 @@ Strided strided_of(const wki_array &array) {
         strided.strides[d] = array.sizes[d] == 1 ? 0 : array.strides[d];
     }
     return strided;
-}
-
-Matrices transposed(Matrices matrices) {
-    return {matrices.data, matrices.dtype, matrices.column_stride, matrices.row_stride, matrices.batch_stride};
 }
 
 /* An array as row-major matrices, one for each batch and key head. If it does not lie that way it has a stand-in in

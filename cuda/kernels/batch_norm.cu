@@ -71,7 +71,7 @@ Pass pass_over(const wki_array &x, const wki_array &grad, const wki_array &out) 
         pass.data[a] = wki_array_present(arrays[a]) ? arrays[a]->data : nullptr;
         pass.channel_strides[a] = pass.data[a] && pass.channels > 1 ? arrays[a]->strides[CHANNEL_DIM] : 0;
     }
-    const int width = 16 / element_size(x.dtype);
+    const int width = pack_width(x.dtype);
     pass.pack_channels = fits_packs(pass, width, true) ? width : 1;
     pass.pack_positions = pass.pack_channels == 1 && fits_packs(pass, width, false) ? width : 1;
     /* Channels a few values apart share their sectors of memory too. */

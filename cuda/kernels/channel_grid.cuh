@@ -52,25 +52,11 @@ struct ChannelGrid {
 inline ChannelGrid channel_grid(int64_t columns, int64_t positions, bool columns_are_neighbours) {
     /* Enough blocks to fill the largest GPU, but enough positions a thread to pay for the block's sum. */
     constexpr int64_t ENOUGH_BLOCKS = 1024, LEAST_POSITIONS = 16;
-    int lanes = 1;
-    while (columns_are_neighbours && lanes < smaller<int64_t>(columns, WARP)) {
-        lanes *= 2;
-    }
+    int lanes = columns_are_neighbours ? lanes_for(columns) : 1;
     int64_t groups = divide_up(columns, lanes);
     int64_t bands = smaller(divide_up(positions, BLOCK / lanes * LEAST_POSITIONS),
                             divide_up(ENOUGH_BLOCKS, larger<int64_t>(groups, 1)));
     return {lanes, static_cast<int>(larger<int64_t>(bands, 1)), groups};
-}
-
-/* Calls body(T(), n), where decltype(n)::value is the values in a pack: 16 bytes of them, or else 1. */
-template <typename Body> void dispatch_packs(wk_dtype dtype, bool is_packed, Body body) {
-    dispatch_floating(dtype, [&](auto zero) {
-        if (is_packed) {
-            body(zero, std::integral_constant<int, PACK_WIDTH<decltype(zero)>>());
-        } else {
-            body(zero, std::integral_constant<int, 1>());
-        }
-    });
 }
 
 #endif

@@ -109,10 +109,6 @@ __global__ void __launch_bounds__(BLOCK)
 
 /* Operands */
 
-Matrices transposed(Matrices m) {
-    return {m.data, m.dtype, m.column_stride, m.row_stride, m.batch_stride};
-}
-
 Layout<1> pixels_of(const wki_array &array) {
     return layout_of(array, ~(1U << 1), ROW_MAJOR, array);
 }
@@ -192,7 +188,7 @@ struct Gatherer {
             return rows_of(x, patches.groups.size, 0);
         }
         const int64_t channels = patches.group_channels.size;
-        const int64_t width = 16 / element_size(x.dtype);
+        const int64_t width = pack_width(x.dtype);
         dispatch_packs(x.dtype, channels % width == 0 && has_channel_packs(x, width), [&](auto zero, auto n) {
             using T = decltype(zero);
             constexpr int N = decltype(n)::value;
@@ -266,7 +262,7 @@ void launch_add_patches(Call &call, const Patches &p, const wki_array &x, const 
     const Span span =
         accumulates ? reach_of(p)
                     : Span{p.first / p.image_rows() * image_pixels, (p.first + p.rows) / p.image_rows() * image_pixels};
-    const int64_t width = 16 / element_size(sum_dtype_of(x.dtype));
+    const int64_t width = pack_width(sum_dtype_of(x.dtype));
     dispatch_packs(x.dtype, p.group_channels.size % width == 0 && has_channel_packs(x, width), [&](auto zero, auto n) {
         using V = compute_t<decltype(zero)>;
         constexpr int N = smaller(decltype(n)::value, PACK_WIDTH<V>);

@@ -1,8 +1,8 @@
-/* Cross-entropy and its gradient. A group of threads takes each row: one thread, a warp or a block, by the row's
+/* Cross-entropy and its gradient. A team of threads takes each row: one thread, a warp or a block, by the row's
  * length. Forward reads a row once, rescaling its sum whenever its maximum rises. It saves each row's maximum and the
  * log of its sum, and then the divisor. */
-#include "cuda/call.cuh"
-#include "cuda/softmax_terms.cuh"
+#include "cuda/kernels/softmax_terms.cuh"
+#include "cuda/teams.cuh"
 
 #include "core/backend/loss.h"
 
@@ -26,21 +26,8 @@ struct Problem {
     }
 };
 
-template <int GROUP, typename Value, typename Combine> DEVICE Value group_reduce(Value value, Combine combine) {
-    if constexpr (GROUP == BLOCK) {
-        return block_reduce(value, combine);
-    } else {
-        return warp_reduce<GROUP>(value, combine);
-    }
-}
-
-/* Blocks on one multiprocessor, which sets how many registers a thread may have. float64 needs more. */
-template <typename T> constexpr int RESIDENT = sizeof(T) == 8 ? 2 : 3;
-
-template <int N> using Width = std::integral_constant<int, N>;
-
-/* One row, as a member of its group sees it. */
-template <typename T, int GROUP> struct Row {
+/* One row, as a member of its team sees it. */
+template <typename T, typename Team> struct Row {
     using Value = compute_t<T>;
     const Problem &problem;
     Offsets<ARRAYS> at;
@@ -63,18 +50,19 @@ template <typename T, int GROUP> struct Row {
      * classes lead up to the first whole pack. */
     template <typename Visit> DEVICE void for_each_run(bool may_pack, Visit visit) const {
         constexpr int N = PACK_WIDTH<T>;
-        int member = threadIdx.x % GROUP;
+        int member = Team::member();
         int64_t packed_begin = 0;
         int64_t packed_end = 0;
-        if (GROUP > 1 && may_pack && problem.class_stride == 1) {
+        if (Team::SIZE > 1 && may_pack && problem.class_stride == 1) {
             packed_begin = smaller<int64_t>(-reinterpret_cast<uintptr_t>(logits) % 16 / sizeof(T), problem.classes);
             packed_end = packed_begin + (problem.classes - packed_begin) / N * N;
 #pragma unroll 2
-            for (int64_t c = packed_begin + member * N; c < packed_end; c += GROUP * N) {
+            for (int64_t c = packed_begin + member * N; c < packed_end; c += Team::SIZE * N) {
                 visit(c, Width<N>());
             }
         }
-        for (int64_t i = member; i < problem.classes - (packed_end - packed_begin); i += GROUP) {
+#pragma unroll 1
+        for (int64_t i = member; i < problem.classes - (packed_end - packed_begin); i += Team::SIZE) {
             visit(i < packed_begin ? i : i + (packed_end - packed_begin), Width<1>());
         }
     }
@@ -90,14 +78,14 @@ template <typename Value> DEVICE bool is_masked(Value logit) {
 /* The softmax of x is exp(x - max - log_sum). */
 template <typename Value> struct Terms { Value max, log_sum; };
 
-template <typename T, int GROUP> DEVICE Terms<compute_t<T>> terms_of(const Row<T, GROUP> &row) {
+template <typename T, typename Team> DEVICE Terms<compute_t<T>> terms_of(const Row<T, Team> &row) {
     auto terms = SoftmaxTerms<compute_t<T>>::none();
     row.for_each_run(true, [&](int64_t c, auto width) {
         compute_t<T> x[decltype(width)::value];
         row.load(x, c);
         terms.add(x);
     });
-    terms = group_reduce<GROUP>(terms, MergeTerms());
+    terms = Team::reduce(terms, MergeTerms());
     return {terms.largest, logarithm_of(terms.sum)};
 }
 
@@ -110,7 +98,7 @@ template <typename Value> struct Spread {
     }
 };
 
-template <typename T, int GROUP> DEVICE Spread<compute_t<T>> spread_of(const Row<T, GROUP> &row, compute_t<T> max) {
+template <typename T, typename Team> DEVICE Spread<compute_t<T>> spread_of(const Row<T, Team> &row, compute_t<T> max) {
     using Value = compute_t<T>;
     Spread<Value> spread = {};
     row.for_each_run(true, [&](int64_t c, auto width) {
@@ -123,11 +111,11 @@ template <typename T, int GROUP> DEVICE Spread<compute_t<T>> spread_of(const Row
             spread = is_masked(x[i]) ? spread : spread + Spread<Value>{1, weight, weight * (max - x[i])};
         }
     });
-    return group_reduce<GROUP>(spread, Sum());
+    return Team::reduce(spread, Sum());
 }
 
-template <typename T, int GROUP>
-DEVICE compute_t<T> loss_of(const Row<T, GROUP> &row, Terms<compute_t<T>> terms, compute_t<T> smoothing) {
+template <typename T, typename Team>
+DEVICE compute_t<T> loss_of(const Row<T, Team> &row, Terms<compute_t<T>> terms, compute_t<T> smoothing) {
     using Value = compute_t<T>;
     Value x[1];
     row.load(x, row.target);
@@ -159,20 +147,20 @@ DEVICE void write_result(const Problem &problem, Totals totals) {
 }
 
 /* A single block writes the result itself, which spares a small batch the second launch. */
-template <typename T, int GROUP>
-__global__ void __launch_bounds__(BLOCK, RESIDENT<T>)
+template <typename T, typename Team>
+__global__ void __launch_bounds__(BLOCK, RESIDENT<T, 3>)
     forward_rows(const __grid_constant__ Problem problem, compute_t<T> smoothing, Totals *of_block, Fault fault) {
     using Value = compute_t<T>;
     Totals totals = {};
-    for (int64_t r = grid_thread() / GROUP; r < problem.rows.count; r += grid_threads() / GROUP) {
-        Row<T, GROUP> row(problem, r);
+    for (int64_t r = Team::first_line() + Team::line(); r < problem.rows.count; r += Team::lines_at_once()) {
+        Row<T, Team> row(problem, r);
         Terms<Value> terms = {};
         Value loss = 0;
         if (row.counts()) {
             terms = terms_of(row);
             loss = loss_of(row, terms, smoothing);
         }
-        if (threadIdx.x % GROUP != 0) {
+        if (Team::member() != 0) {
             continue;
         }
         if (row.counts()) {
@@ -206,15 +194,16 @@ __global__ void __launch_bounds__(BLOCK)
     }
 }
 
-template <typename T, int GROUP>
-__global__ void __launch_bounds__(BLOCK, RESIDENT<T>)
+template <typename T, typename Team>
+__global__ void __launch_bounds__(BLOCK, RESIDENT<T, 3>)
     backward_rows(const __grid_constant__ Problem problem, compute_t<T> smoothing) {
     using Value = compute_t<T>;
-    for (int64_t r = grid_thread() / GROUP; r < problem.rows.count; r += grid_threads() / GROUP) {
-        Row<T, GROUP> row(problem, r);
+    for (int64_t r = Team::first_line() + Team::line(); r < problem.rows.count; r += Team::lines_at_once()) {
+        Row<T, Team> row(problem, r);
         T *grad = static_cast<T *>(problem.data[GRAD]) + row.at[GRAD];
         if (!row.counts()) {
-            for (int64_t c = threadIdx.x % GROUP; c < problem.classes; c += GROUP) {
+#pragma unroll 1
+            for (int64_t c = Team::member(); c < problem.classes; c += Team::SIZE) {
                 grad[c * problem.grad_class_stride] = T{};
             }
             continue;
@@ -285,7 +274,7 @@ Problem problem_of(const wki_cross_entropy_args &args) {
             args.ignore_index};
 }
 
-/* Calls body(T(), Width<GROUP>()). One thread takes a row if its classes fit a cache line, or if they lie apart, as in
+/* Calls body(T(), Team()). One thread takes a row if its classes fit a cache line, or if they lie apart, as in
  * images, and there are rows enough to fill the device: neighbouring threads then read neighbouring rows. */
 template <typename Body> void dispatch_rows(const Call &call, const Problem &problem, wk_dtype dtype, Body body) {
     constexpr int64_t FEW_CLASSES = 16;
@@ -293,11 +282,11 @@ template <typename Body> void dispatch_rows(const Call &call, const Problem &pro
     bool lie_apart = problem.class_stride != 1 && problem.rows.count >= int64_t(BLOCK) * call.multiprocessors;
     dispatch_floating(dtype, [&](auto zero) {
         if (problem.classes <= FEW_CLASSES || lie_apart) {
-            body(zero, Width<1>());
+            body(zero, RowTeam<1>());
         } else if (problem.classes < MANY_CLASSES) {
-            body(zero, Width<WARP>());
+            body(zero, RowTeam<WARP>());
         } else {
-            body(zero, Width<BLOCK>());
+            body(zero, RowTeam<BLOCK>());
         }
     });
 }
@@ -307,12 +296,12 @@ wk_status cross_entropy(const wki_cross_entropy_args *args) {
     Problem problem = problem_of(*args);
     Fault fault = call.fault(WK_ERROR_INDEX,
                              "target %" PRId64 " at position %" PRId64 " is out of range for %" PRId64 " classes");
-    dispatch_rows(call, problem, args->logits.dtype, [&](auto zero, auto group) {
+    dispatch_rows(call, problem, args->logits.dtype, [&](auto zero, auto team) {
         using T = decltype(zero);
-        constexpr int GROUP = decltype(group)::value;
-        Grid grid = call.cover(larger<int64_t>(problem.rows.count * GROUP, 1));
+        using Team = decltype(team);
+        Grid grid = call.cover(larger<int64_t>(problem.rows.count * Team::SIZE, 1));
         Totals *of_block = call.allocate<Totals>(grid.blocks);
-        call.launch(forward_rows<T, GROUP>, grid, problem, static_cast<compute_t<T>>(args->label_smoothing), of_block,
+        call.launch(forward_rows<T, Team>, grid, problem, static_cast<compute_t<T>>(args->label_smoothing), of_block,
                     fault);
         if (grid.blocks > 1) {
             call.launch(sum_blocks, {1}, problem, of_block, grid.blocks);
@@ -324,10 +313,10 @@ wk_status cross_entropy(const wki_cross_entropy_args *args) {
 wk_status cross_entropy_backward(const wki_cross_entropy_args *args) {
     Call call(args->saved);
     Problem problem = problem_of(*args);
-    dispatch_rows(call, problem, args->logits.dtype, [&](auto zero, auto group) {
+    dispatch_rows(call, problem, args->logits.dtype, [&](auto zero, auto team) {
         using T = decltype(zero);
-        constexpr int GROUP = decltype(group)::value;
-        call.launch(backward_rows<T, GROUP>, call.cover(problem.rows.count * GROUP), problem,
+        using Team = decltype(team);
+        call.launch(backward_rows<T, Team>, call.cover(problem.rows.count * Team::SIZE), problem,
                     static_cast<compute_t<T>>(args->label_smoothing));
     });
     return call.status;

@@ -19,18 +19,6 @@ struct Scan {
     bool reverse;
 };
 
-/* Returns the sum over a run of WIDTH lanes, and turns `value` into the sum up to this one. */
-template <int WIDTH, typename Value> DEVICE Value scan_lanes(Value &value) {
-    Value total = value;
-#pragma unroll
-    for (int mask = 1; mask < WIDTH; mask *= 2) {
-        Value other = shuffle_xor(total, mask);
-        value += lane() & mask ? other : 0;
-        total += other;
-    }
-    return total;
-}
-
 /* WIDTH lanes share a segment: a warp where its elements are neighbours, and one thread where the lines are. Integers
  * add as uint64_t, which wraps around. */
 template <typename Value, int WIDTH>
@@ -51,7 +39,7 @@ __global__ void scan(const __grid_constant__ Scan s, Value *totals, bool only_to
             bool exists = first + member < end;
             int64_t i = s.reverse ? s.length - 1 - first - member : first + member;
             Value value = exists ? load_as<Wide>(s.in.data, s.in.dtype, start[IN] + i * s.in.stride) : 0;
-            Value total = scan_lanes<WIDTH>(value);
+            Value total = warp_scan<WIDTH>(value);
             if (exists && !only_totals) {
                 store_as(s.out.data, s.out.dtype, start[OUT] + i * s.out.stride, static_cast<Wide>(carried + value));
             }

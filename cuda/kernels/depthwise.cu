@@ -14,7 +14,7 @@ struct Depthwise {
 
     explicit Depthwise(const wki_convolution_args &args)
         : window(args), channels(args.y.sizes[1]), multiplier(divider_of(channels / args.window.groups)) {
-        const int64_t width = 16 / element_size(args.x.dtype);
+        const int64_t width = pack_width(args.x.dtype);
         is_packed = multiplier.size == 1 && has_channel_packs(args.x, width) && has_channel_packs(args.y, width);
     }
 };

@@ -1,6 +1,6 @@
 /* Embedding's gradient, with no atomics. The positions are sorted by their index, so each row of the table has a run of
  * them to sum. A common token's run is long, so chunks that lie within one run are summed first, all at once. */
-#include "cuda/sort.cuh"
+#include "cuda/kernels/sort.cuh"
 
 #include "core/backend/embedding.h"
 
@@ -21,16 +21,7 @@ __global__ void __launch_bounds__(BLOCK)
 __global__ void __launch_bounds__(BLOCK)
     find_starts(int64_t *starts, int64_t table_rows, const Keyed *sorted, int64_t count) {
     for (int64_t v = grid_thread(); v <= table_rows; v += grid_threads()) {
-        int64_t low = 0;
-        for (int64_t high = count; low < high;) {
-            int64_t middle = (low + high) / 2;
-            if (sorted[middle].key < v) {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
-        }
-        starts[v] = low;
+        starts[v] = bisect(count, [&](int64_t i) { return sorted[i].key >= v; });
     }
 }
 
@@ -51,7 +42,7 @@ template <typename T, int N> struct Sums {
             add(sum, term);
         }
     }
-    static DEVICE void add(Pack<Value, N> &sum, Pack<Value, N> term) {
+    static DEVICE void add(Pack<Value, N> &sum, const Pack<Value, N> &term) {
 #pragma unroll
         for (int i = 0; i < N; i++) {
             sum.v[i] += term.v[i];
@@ -72,7 +63,7 @@ template <typename T, int N> __global__ void __launch_bounds__(BLOCK) sum_chunks
 }
 
 template <typename T, int N>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 4)
     sum_rows(T *table, int64_t table_rows, Sums<T, N> sums, const int64_t *starts) {
     for (int64_t thread = grid_thread(); thread < table_rows * sums.packs.size; thread += grid_threads()) {
         int64_t v = thread;
@@ -121,13 +112,11 @@ wk_status embedding_backward(const wki_embedding_args *args) {
                 table_rows, args->padding);
     const Keyed *sorted = sort_by_key(call, items, count, table_rows);
     call.launch(find_starts, call.cover(table_rows + 1), starts, table_rows, sorted, count);
-    dispatch_floating(rows.dtype, [&](auto zero) {
-        using T = decltype(zero);
-        constexpr int N = PACK_WIDTH<T>;
-        bool is_packed = rows.strides[1] == 1 && rows.strides[0] % N == 0 && rows.sizes[1] % N == 0 &&
-                         is_aligned(rows.data) && is_aligned(args->table.data);
-        (is_packed ? sum_runs<T, N> : sum_runs<T, 1>)(call, *args, sorted, starts);
-    });
+    int n = pack_width(rows.dtype);
+    bool is_packed = rows.strides[1] == 1 && rows.strides[0] % n == 0 && rows.sizes[1] % n == 0 &&
+                     is_aligned(rows.data) && is_aligned(args->table.data);
+    dispatch_packs(rows.dtype, is_packed,
+                   [&](auto zero, auto width) { sum_runs<decltype(zero), width()>(call, *args, sorted, starts); });
     return call.status;
 }
 

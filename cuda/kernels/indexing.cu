@@ -1,7 +1,7 @@
 /* Kernels that read or write where an index says. An index out of range, which check_index has left as a fault, reads
  * zero and writes nothing. */
 #include "cuda/formulas.cuh"
-#include "cuda/sort.cuh"
+#include "cuda/kernels/sort.cuh"
 
 namespace {
 

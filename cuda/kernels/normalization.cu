@@ -141,7 +141,7 @@ template <typename T, int N> __global__ void __launch_bounds__(MAX_TEAM) normali
 
 /* Gives x's gradient if it is wanted, and each row's Standardiser if there is room for them. */
 template <typename T, int N>
-__global__ void __launch_bounds__(MAX_TEAM) pass_back_rows(Rows<T> rows, Standardiser<compute_t<T>> *standardisers) {
+__global__ void __launch_bounds__(MAX_TEAM, 1) pass_back_rows(Rows<T> rows, Standardiser<compute_t<T>> *standardisers) {
     using V = compute_t<T>;
     int64_t r = team_number();
     if (r >= rows.count) {
@@ -179,13 +179,13 @@ __global__ void __launch_bounds__(MAX_TEAM) pass_back_rows(Rows<T> rows, Standar
     });
 }
 
-Grid grid_of_rows(const wki_norm_args &a, int pack_width) {
-    return grid_of_teams(a.samples, divide_up(a.channels, pack_width * HELD_PACKS));
+Grid grid_of_rows(const wki_norm_args &a, int width) {
+    return grid_of_teams(a.samples, divide_up(a.channels, width * HELD_PACKS));
 }
 
 wk_status layer_norm(const wki_norm_args *args) {
     Call call(args->x);
-    dispatch_norm(*args, args->channels, [&](auto zero, auto width) {
+    dispatch_packs(args->x.dtype, has_packs(*args, args->channels), [&](auto zero, auto width) {
         using T = decltype(zero);
         call.launch(normalise_rows<T, width()>, grid_of_rows(*args, width), Rows<T>(*args));
     });
@@ -194,7 +194,7 @@ wk_status layer_norm(const wki_norm_args *args) {
 
 wk_status layer_norm_backward(const wki_norm_args *args) {
     Call call(args->x);
-    dispatch_norm(*args, args->channels, [&](auto zero, auto width) {
+    dispatch_packs(args->x.dtype, has_packs(*args, args->channels), [&](auto zero, auto width) {
         using T = decltype(zero);
         bool is_affine = wki_array_present(&args->grad_weight) || wki_array_present(&args->grad_bias);
         auto *standardisers = is_affine ? call.allocate<Standardiser<compute_t<T>>>(args->samples) : nullptr;

@@ -70,21 +70,13 @@ inline Grid grid_of_teams(int64_t teams, int64_t wanted_threads) {
     return {divide_up(teams, teams_in_block), dim3(threads, teams_in_block)};
 }
 
-/* Calls body(T(), width), with the width as a constant: a pack's if runs of `length` elements in all the arrays are
- * made of aligned packs, and else 1. */
-template <typename Body> void dispatch_norm(const wki_norm_args &a, int64_t length, Body body) {
-    bool all_aligned = true;
+/* Whether runs of `length` elements in all the arrays are made of aligned packs. */
+inline bool has_packs(const wki_norm_args &a, int64_t length) {
+    bool has = length % pack_width(a.x.dtype) == 0;
     for (const wki_array *array : {&a.x, &a.grad, &a.out, &a.weight, &a.bias}) {
-        all_aligned = all_aligned && is_aligned(array->data);
+        has = has && is_aligned(array->data);
     }
-    dispatch_floating(a.x.dtype, [&](auto zero) {
-        constexpr int N = PACK_WIDTH<decltype(zero)>;
-        if (all_aligned && length % N == 0) {
-            body(zero, std::integral_constant<int, N>());
-        } else {
-            body(zero, std::integral_constant<int, 1>());
-        }
-    });
+    return has;
 }
 
 wk_status wki_cuda_group_norm(const wki_norm_args *args);

@@ -22,21 +22,12 @@ struct Tiling {
     }
 };
 
-unsigned power_of_two_for(int64_t count, unsigned most) {
-    unsigned power = 1;
-    while (power < count && power < most) {
-        power *= 2;
-    }
-    return power;
-}
-
-Tiling tiling_of(const wki_norm_args &a, bool by_column, int pack_width, Grid *grid) {
+Tiling tiling_of(const wki_norm_args &a, bool by_column, int width, Grid *grid) {
     constexpr int FEWEST_PACKS = 4; /* for each thread of a small plane */
-    unsigned across =
-        power_of_two_for(by_column ? a.channels / pack_width : a.points / pack_width / FEWEST_PACKS, WARP);
+    unsigned across = lanes_for(by_column ? a.channels / width : a.points / width / FEWEST_PACKS);
     unsigned down = BLOCK / across;
-    int64_t bands = divide_up(a.points, PACKS_IN_WALK * (by_column ? down : across * pack_width));
-    int64_t strips = divide_up(a.channels, across * pack_width);
+    int64_t bands = divide_up(a.points, PACKS_IN_WALK * (by_column ? down : across * width));
+    int64_t strips = divide_up(a.channels, across * width);
     *grid = {by_column ? a.samples * bands * strips : divide_up(a.samples * a.channels * bands, down),
              dim3(across, down)};
     return {a.samples,
@@ -351,7 +342,7 @@ template <typename T, int N, bool BY_COLUMN> void run_passes(Call &call, const w
 
 void run_groups(Call &call, const wki_norm_args &a, const void *rows) {
     bool by_column = a.channels_last || a.points == 1;
-    dispatch_norm(a, by_column ? a.channels : a.points, [&](auto zero, auto width) {
+    dispatch_packs(a.x.dtype, has_packs(a, by_column ? a.channels : a.points), [&](auto zero, auto width) {
         using T = decltype(zero);
         (by_column ? run_passes<T, width(), true> : run_passes<T, width(), false>)(call, a, rows);
     });

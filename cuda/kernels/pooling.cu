@@ -129,7 +129,7 @@ __global__ void __launch_bounds__(BLOCK)
 }
 
 template <typename T, int N>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 3)
     gather_gradients(T *in, const int64_t *indices, const T *out, const __grid_constant__ wki_pool pool,
                      const __grid_constant__ Packs packs) {
     using V = compute_t<T>;
@@ -195,11 +195,8 @@ template <typename T, int N> void launch(Call &call, const wki_pool_args &a, boo
 wk_status run(const wki_pool_args &a, bool is_backward) {
     Call call(a.in);
     bool all_aligned = is_aligned(a.in.data) && is_aligned(a.out.data) && is_aligned(a.indices.data);
-    dispatch_floating(a.in.dtype, [&](auto zero) {
-        using T = decltype(zero);
-        bool is_packed = all_aligned && a.pool.inner % PACK_WIDTH<T> == 0;
-        (is_packed ? launch<T, PACK_WIDTH<T>> : launch<T, 1>)(call, a, is_backward);
-    });
+    dispatch_packs(a.in.dtype, all_aligned && a.pool.inner % pack_width(a.in.dtype) == 0,
+                   [&](auto zero, auto width) { launch<decltype(zero), width()>(call, a, is_backward); });
     return call.status;
 }
 

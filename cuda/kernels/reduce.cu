@@ -106,7 +106,7 @@ DEVICE void deliver(const Reduction &r, Running *partials, int64_t result, int64
 /* The threads along x, a warp or the whole block, share part blockIdx.y of a line. Each takes the same elements in the
  * same order whether or not they can be loaded as packs. */
 template <typename Running>
-__global__ void __launch_bounds__(BLOCK) along_lines(const __grid_constant__ Reduction r, Running *partials) {
+__global__ void __launch_bounds__(BLOCK, 4) along_lines(const __grid_constant__ Reduction r, Running *partials) {
     using Value = typename Running::Value;
     constexpr int N = GROUP<Value>;
     int64_t result = static_cast<int64_t>(blockIdx.x) * blockDim.y + threadIdx.y;
@@ -129,6 +129,7 @@ __global__ void __launch_bounds__(BLOCK) along_lines(const __grid_constant__ Red
             }
         }
     }
+#pragma unroll 1
     for (; i < end; i += blockDim.x * N) {
         for (int64_t e = i; e < smaller(i + N, end); e++) {
             running = running.with(Running::of(load_as<Value>(r.in, r.in_dtype, start + r.line.at(e)[0]), e), r.kind);
@@ -142,7 +143,7 @@ __global__ void __launch_bounds__(BLOCK) along_lines(const __grid_constant__ Red
 
 /* Each thread along x has N neighbouring lines, and the threads along y take turns down part blockIdx.y of them. */
 template <typename Running, int N>
-__global__ void __launch_bounds__(BLOCK) across_lines(const __grid_constant__ Reduction r, Running *partials) {
+__global__ void __launch_bounds__(BLOCK, 4) across_lines(const __grid_constant__ Reduction r, Running *partials) {
     using Value = typename Running::Value;
     __shared__ Running shared[N][BLOCK];
     int64_t first = grid_thread() * N;
@@ -155,7 +156,7 @@ __global__ void __launch_bounds__(BLOCK) across_lines(const __grid_constant__ Re
     for (int k = 0; k < N; k++) {
         running[k] = Running::none();
     }
-#pragma unroll 4
+#pragma unroll(N > 1 ? 4 : 2)
     for (int64_t i = blockIdx.y * r.part_length + threadIdx.y; i < end; i += blockDim.y) {
         int64_t offset = start + (is_run ? i * r.line.strides[0][0] : r.line.at(i)[0]);
         Value values[N];

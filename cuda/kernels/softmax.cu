@@ -1,5 +1,5 @@
 /* Softmax and its gradient. A team reads its line twice, the second time from the cache. */
-#include "cuda/softmax_terms.cuh"
+#include "cuda/kernels/softmax_terms.cuh"
 #include "cuda/teams.cuh"
 
 namespace {

@@ -1,6 +1,6 @@
 /* A radix sort, from the lowest digit up. A pass counts each tile's digits, sums the counts into the place where each
  * tile's items of each digit start, and moves the items there. A block is one warp, and has one tile or one digit. */
-#include "cuda/sort.cuh"
+#include "cuda/kernels/sort.cuh"
 
 namespace {
 
@@ -22,15 +22,9 @@ struct Pass {
 
 /* Returns `before` plus the lower lanes' values, and adds all the lanes' values to `before`. */
 DEVICE int64_t sum_of_earlier(int64_t value, int64_t &before) {
-    int64_t earlier = before;
-#pragma unroll
-    for (int mask = 1; mask < WARP; mask *= 2) {
-        int64_t other = shuffle_xor(value, mask);
-        earlier += lane() & mask ? other : 0;
-        value += other;
-    }
-    before += value;
-    return earlier;
+    int64_t earlier = before - value;
+    before += warp_scan(value);
+    return earlier + value;
 }
 
 __global__ void __launch_bounds__(WARP) count_digits(Pass pass) {

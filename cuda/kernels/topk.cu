@@ -82,20 +82,6 @@ __global__ void sort_runs(const __grid_constant__ Selection s, const __grid_cons
     }
 }
 
-/* The first i below `count` at which `is_past` holds, or `count`. */
-template <typename Predicate> DEVICE int64_t bisect(int64_t count, Predicate is_past) {
-    int64_t low = 0;
-    for (int64_t high = count; low < high;) {
-        int64_t middle = low + (high - low) / 2;
-        if (is_past(middle)) {
-            high = middle;
-        } else {
-            low = middle + 1;
-        }
-    }
-    return low;
-}
-
 /* A candidate moves down by the number of those in the neighbouring run that precede it. */
 __global__ void merge_runs(const __grid_constant__ Selection s, const __grid_constant__ Runs to,
                            const __grid_constant__ Runs from) {

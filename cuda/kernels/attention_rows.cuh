@@ -2,12 +2,12 @@
  *
  * There is a matrix for each batch and key head. It has a row for each query and each head of the key's group, the
  * heads varying fastest, so one product serves the whole group, and early queries are early rows. */
-#ifndef WICK_CUDA_ATTENTION_ROWS_CUH
-#define WICK_CUDA_ATTENTION_ROWS_CUH
+#ifndef WICK_CUDA_KERNELS_ATTENTION_ROWS_CUH
+#define WICK_CUDA_KERNELS_ATTENTION_ROWS_CUH
 
 #include "core/backend/attention.h"
 #include "core/backend/dropout.h"
-#include "cuda/softmax_terms.cuh"
+#include "cuda/kernels/softmax_terms.cuh"
 #include "cuda/teams.cuh"
 
 /* An array of rank 4, with no data if it is absent. A dimension of size 1 has stride 0. */
@@ -119,13 +119,17 @@ template <typename T> struct AttentionRow {
     }
 };
 
+/* In both kernels a thread has one pack in flight at a time, so it takes many threads to fill the bus. */
+
 /* scores -> weights after dropout, statistics */
-template <typename T, typename Team> __global__ void weigh_rows(const __grid_constant__ AttentionRows<T> rows) {
+template <typename T, typename Team>
+__global__ void __launch_bounds__(BLOCK, RESIDENT<T, 4>) weigh_rows(const __grid_constant__ AttentionRows<T> rows) {
     using Value = compute_t<T>;
     constexpr int N = AttentionRow<T>::N;
     for (int64_t first = Team::first_line(); first < rows.count(); first += Team::lines_at_once()) {
         AttentionRow<T> row(rows, first + Team::line());
         auto terms = SoftmaxTerms<Value>::none();
+#pragma unroll 1
         for (int64_t key = Team::member() * N; key < row.seen; key += Team::SIZE * N) {
             Value scores[N];
             row.load_scores(scores, key);
@@ -137,6 +141,7 @@ template <typename T, typename Team> __global__ void weigh_rows(const __grid_con
             row.statistics()[WKI_ATTENTION_SHIFT] = terms.shift();
             row.statistics()[WKI_ATTENTION_FACTOR] = factor;
         }
+#pragma unroll 1
         for (int64_t key = Team::member() * N; key < row.keys; key += Team::SIZE * N) {
             Value weights[N] = {};
             if (key < row.seen) {
@@ -154,18 +159,22 @@ template <typename T, typename Team> __global__ void weigh_rows(const __grid_con
 }
 
 /* scores, weight_grads, statistics, out, grad -> weights after dropout, score_grads */
-template <typename T, typename Team> __global__ void differentiate_rows(const __grid_constant__ AttentionRows<T> rows) {
+template <typename T, typename Team>
+__global__ void __launch_bounds__(BLOCK, RESIDENT<T, 4>)
+    differentiate_rows(const __grid_constant__ AttentionRows<T> rows) {
     using Value = compute_t<T>;
     constexpr int N = AttentionRow<T>::N;
     for (int64_t first = Team::first_line(); first < rows.count(); first += Team::lines_at_once()) {
         AttentionRow<T> row(rows, first + Team::line());
         /* The mean of the weights' gradients, by those weights, is the product of the result and its gradient. */
         Value mean = 0;
+#pragma unroll 1
         for (int64_t i = Team::member(); row.exists && i < rows.value_width; i += Team::SIZE) {
             mean += rows.out.template get<Value>(rows.out.offset(row.batch, row.head, row.query), i) *
                     rows.grad.template get<Value>(rows.grad.offset(row.batch, row.head, row.query), i);
         }
         mean = Team::reduce(mean, Sum());
+#pragma unroll 1
         for (int64_t key = Team::member() * N; key < row.keys; key += Team::SIZE * N) {
             Value weights[N] = {};
             Value grads[N] = {};

@@ -1,6 +1,6 @@
 /* A softmax's largest value and its sum, both from one reading of the values. */
-#ifndef WICK_CUDA_SOFTMAX_TERMS_CUH
-#define WICK_CUDA_SOFTMAX_TERMS_CUH
+#ifndef WICK_CUDA_KERNELS_SOFTMAX_TERMS_CUH
+#define WICK_CUDA_KERNELS_SOFTMAX_TERMS_CUH
 
 #include "cuda/block.cuh"
 

@@ -1,6 +1,6 @@
 /* A stable sort, with which many values are added into one place in a fixed order and with no atomics. */
-#ifndef WICK_CUDA_SORT_CUH
-#define WICK_CUDA_SORT_CUH
+#ifndef WICK_CUDA_KERNELS_SORT_CUH
+#define WICK_CUDA_KERNELS_SORT_CUH
 
 #include "cuda/call.cuh"
 
