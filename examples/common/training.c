@@ -138,10 +138,10 @@ wk_status prepare_to_run(training_flags *flags) {
     return wk_device_synchronize(flags->device);
 }
 
-/* A rank that fails says so before it tells the others, because a launcher ends them all once one exits. Beyond rank 0,
- * one that only heard of another's failure, or was interrupted with the rest, has nothing to add. */
+/* A rank that fails says so before it tells the others, because a launcher ends them all once one exits. Of those that
+ * only heard of a failure two speak, since rank 0 may be the one that died. An interruption is rank 0's to report. */
 int finish_run(training_flags *flags) {
-    bool has_news = is_first_rank() || (wk_error() != WK_ERROR_RANK && wk_error() != WK_ERROR_USER);
+    bool has_news = is_first_rank() || (wk_error() == WK_ERROR_RANK ? own_rank == 1 : wk_error() != WK_ERROR_USER);
     int status = has_news ? finish_program() : EXIT_FAILURE;
     if (wk_error() && wk_error() != WK_ERROR_USER) {
         wk_comm_abort(flags->comm, NULL);
