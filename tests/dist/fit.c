@@ -191,6 +191,42 @@ RANKS_TEST(fit_gives_each_rank_and_step_its_own_random_numbers, 3, 3) {
     assert_values(wk_sum(wk_eq(wk_unsqueeze(all, 0), wk_unsqueeze(all, 1))), 2 * size);
 }
 
+typedef struct {
+    wk_optimizer *optimizer;
+    wk_tensor *temperature;
+} late_group;
+
+static wk_tensor *tempered_loss(wk_tensor *outputs, wk_tensor *targets, void *group) {
+    return wk_cross_entropy(wk_mul(outputs, ((late_group *)group)->temperature), targets, NULL);
+}
+
+static wk_tensor *counted_targets(wk_batch batch, void *user) {
+    (void)user;
+    return wk_sum(wk_ge(batch.targets, wk_scalar_int(0)));
+}
+
+static bool add_temperature(const wk_fit_report *report, void *user) {
+    const late_group *group = user;
+    return report->step != 2 ||
+           !wk_sgd_add_param_group(group->optimizer, WK_TENSORS(wk_requires_grad_(group->temperature, true)), NULL);
+}
+
+RANKS_TEST(fit_sums_the_gradients_of_a_group_that_a_callback_adds, 2, 2) {
+    wk_tensor *temperatures[2];
+    for (int i = 0; i < 2; i++) {
+        learner run = learner_new(i ? comm : NULL, WK_CPU, 0);
+        late_group group = {run.optimizer, temperatures[i] = F64(1)};
+        run.options.loss = tempered_loss;
+        run.options.weight = counted_targets;
+        run.options.on_step = add_temperature;
+        run.options.user = &group;
+        learn(&run);
+        finish(&run);
+    }
+    ck_assert(wk_item(temperatures[0]) != 1);
+    assert_close(temperatures[1], temperatures[0], 1e-12);
+}
+
 static bool fail_on_rank_1(const wk_fit_report *report, void *comm) {
     if (report->step == 2 && wk_comm_rank(comm) == 1) {
         wk_error_set(WK_ERROR_USER, "the sensor fell off");

@@ -68,6 +68,18 @@ static void add_gradients(wki_run *run) {
     }
 }
 
+/* At the start, and again if a callback has added a group, whose parameters may lie outside the model. */
+static void replicate(wki_run *run) {
+    if (!run->options.comm || wk_error() || run->replicated_groups == wk_optimizer_group_count(run->optimizer)) {
+        return;
+    }
+    wk_data_parallel_free(run->parallel);
+    wk_data_parallel_options options = WK_DATA_PARALLEL_DEFAULTS;
+    options.parameters = wk_optimizer_parameters(run->optimizer);
+    run->parallel = wk_error() ? NULL : wk_data_parallel_new(run->task.model, run->options.comm, &options);
+    run->replicated_groups = wk_optimizer_group_count(run->optimizer);
+}
+
 /* Rank 0 draws from the generator that is saved, as one process would. The others' streams start anew at each step,
  * from their key and the place in the data, so they have no state to save. */
 static void seed_rank(const wki_run *run) {
@@ -93,6 +105,7 @@ static void take_step(wki_run *run) {
     if (run->options.schedule) {
         wk_schedule_apply(run->options.schedule, run->optimizer, run->report.step);
     }
+    replicate(run);
     seed_rank(run);
     add_gradients(run);
     wki_tally_add_number(&run->task.tally, WKI_RATE, NULL, wk_optimizer_get(run->optimizer, 0, "lr"));
@@ -182,9 +195,7 @@ static void join_ranks(wki_run *run) {
     int rank = wk_comm_rank(comm);
     int64_t seed = wki_ranks_max(comm, "the seed", rank == 0 ? (int64_t)wk_generator_seed(NULL) : INT64_MIN);
     run->stream_key = wki_data_hash((uint64_t)seed, &rank, sizeof rank);
-    wk_data_parallel_options options = WK_DATA_PARALLEL_DEFAULTS;
-    options.parameters = wk_optimizer_parameters(run->optimizer);
-    run->parallel = wk_error() ? NULL : wk_data_parallel_new(run->task.model, comm, &options);
+    replicate(run);
 }
 
 static void start(wki_run *run) {

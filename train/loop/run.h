@@ -23,6 +23,7 @@ typedef struct {
     int64_t steps_per_epoch;
 
     wk_data_parallel *parallel; /* NULL for one rank */
+    size_t replicated_groups;   /* how many the optimizer had when that was made */
     uint64_t own_data_hash;
     uint64_t stream_key; /* of this rank's random numbers */
 
