@@ -234,7 +234,7 @@ static void join_ranks(wk_data_parallel *self) {
     const wk_data_parallel_options *o = &self->options;
     wk_tensors state = {self->tensors, o->init_sync ? self->parameter_count + self->buffer_count : 0};
     while (self->shared_count < self->parameter_count && !wk_error() &&
-           !wki_share_leaf(self->tensors[self->shared_count])) {
+           !wki_share_leaf(self->tensors[self->shared_count], self->comm)) {
         self->shared_count++;
     }
     check_writable(state);

@@ -18,6 +18,7 @@ typedef struct {
     pthread_t thread;
     uint64_t faults;
     size_t sharers; /* see the note "Gradients across ranks" */
+    const void *ranks;
     wki_grad_stage stage;
 } accumulator_state;
 
@@ -197,6 +198,7 @@ void wki_replace_accumulator(wk_tensor *t, wki_node *fitting) {
     wki_node *old = t->accumulator;
     state_of(fitting)->is_incomplete = state_of(fitting)->grad && is_incomplete(state_of(old));
     state_of(fitting)->sharers = state_of(old)->sharers;
+    state_of(fitting)->ranks = state_of(old)->ranks;
     state_of(fitting)->stage = state_of(old)->stage;
     fitting->hooks = old->hooks;
     old->hooks = NULL;
@@ -248,12 +250,20 @@ bool wki_grad_is_spoiled(const wk_tensor *t) {
     return t->accumulator && is_incomplete(state_of(t->accumulator));
 }
 
-wk_status wki_share_leaf(wk_tensor *t) {
+wk_status wki_share_leaf(wk_tensor *t, const void *ranks) {
     if (!wki_accumulator_of(t)) {
         return wk_error();
     }
-    state_of(t->accumulator)->sharers++;
-    state_of(t->accumulator)->is_closed = !t->wants_grad;
+    accumulator_state *state = state_of(t->accumulator);
+    if (state->sharers > 0 && state->ranks != ranks) {
+        return wki_fail(WK_ERROR_ARGUMENT,
+                        "a parameter of shape %s is data parallel over another communicator already. Use one that "
+                        "holds all the ranks, or sum its wk_grad over the second with wk_allreduce_.",
+                        wki_shape_text(t).text);
+    }
+    state->sharers++;
+    state->ranks = ranks;
+    state->is_closed = !t->wants_grad;
     return WK_OK;
 }
 

@@ -41,8 +41,9 @@ typedef enum {
     WKI_GRAD_COPY_OF_SUM, /* on the others */
 } wki_grad_stage;
 
-/* These calls pair up, and nest. The rest are for a leaf between the two, and cannot fail. */
-wk_status wki_share_leaf(wk_tensor *t);
+/* These calls pair up, and nest if they name the same `ranks`, for which alone a stage has a meaning. The rest are for
+ * a leaf between the two, and cannot fail. */
+wk_status wki_share_leaf(wk_tensor *t, const void *ranks);
 void wki_unshare_leaf(wk_tensor *t);
 wki_grad_stage wki_stage_of_grad(const wk_tensor *t);
 /* Makes `grad` itself, which may be NULL, t's gradient. If the old one was spoiled, so is this. */

@@ -36,7 +36,8 @@ WK_API wk_status wk_data_parallel_options_init(wk_data_parallel_options *options
 
 /* Fails on all ranks unless their models and options are alike. `model` may be NULL if the options list parameters. It
  * is kept alive, and `comm` must outlive the result. Tie weights before this call. Afterwards parameters can still be
- * loaded, frozen, thawed, moved and converted, on all ranks alike. */
+ * loaded, frozen, thawed, moved and converted, on all ranks alike. A parameter can have several of these, but only
+ * over one communicator. */
 WK_API wk_data_parallel *wk_data_parallel_new(wk_module *model, wk_comm *comm, const wk_data_parallel_options *options);
 /* The gradients stay. It passes NULL through, and works with an error pending. */
 WK_API void wk_data_parallel_free(wk_data_parallel *parallel);

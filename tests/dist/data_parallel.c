@@ -440,3 +440,23 @@ RANKS_TEST(a_rank_that_runs_out_of_memory_anywhere_leaves_the_other_an_error_or_
     ck_assert_int_gt(failures, 50);
     wk_memory_set_caching(was_caching);
 }
+
+/* All but one rank of the first group would take its sum for a copy, and add zero to the second's. */
+RANKS_TEST(a_parameter_is_shared_over_one_communicator_at_a_time, 4, 4) {
+    wk_comm *row = wk_comm_split(comm, rank / 2, 0);
+    wk_comm *column = wk_comm_split(comm, rank % 2, 0);
+    wk_tensor *w = weight_on(WK_CPU, 0);
+    wk_data_parallel *first = parallel_in_small_buckets(NULL, WK_TENSORS(w), row);
+    wk_data_parallel *second = parallel_in_small_buckets(NULL, WK_TENSORS(w), row);
+    ck_assert_ptr_null(parallel_in_small_buckets(NULL, WK_TENSORS(w), column));
+    assert_error(WK_ERROR_ARGUMENT, "another communicator");
+    wk_data_parallel_free(second);
+    wk_data_parallel_backward(first, times(w, 1), 1);
+    wk_data_parallel_free(first);
+    wk_data_parallel *next = parallel_in_small_buckets(NULL, WK_TENSORS(w), column);
+    wk_data_parallel_reduce(next);
+    assert_grad(w, 4);
+    wk_data_parallel_free(next);
+    wk_comm_free(row);
+    wk_comm_free(column);
+}
