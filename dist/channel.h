@@ -41,9 +41,10 @@ typedef struct wki_job {
 wki_channel *wki_channel_of_world(double timeout);
 /* The ranks of the MPI communicator with that Fortran handle. */
 wki_channel *wki_channel_of_host(int handle, double timeout);
-/* Some of the parent's ranks, with no message sent. `context` is the largest wki_channel_next_context among them. */
+/* Some of the parent's ranks, with no message sent. `context` is the largest that they have proposed. */
 wki_channel *wki_channel_derive(wki_channel *parent, const int *members, int size, int context);
-int wki_channel_next_context(const wki_channel *channel);
+/* A context that no rank of the family ever proposes again, so that threads which split at once get different ones. */
+int wki_channel_propose_context(wki_channel *channel);
 
 /* Whether the host program has started MPI, or Wick has. */
 bool wki_mpi_is_running(void);

@@ -82,7 +82,7 @@ wki_transfer *wki_begin_collective(wki_collective_call *c, wk_tensor *to, wk_ten
         wki_fail(WK_ERROR_ARGUMENT, "the communicator is NULL");
         return NULL;
     }
-    if (wk_error()) {
+    if (wk_error() || (!from && c->kind != WKI_BARRIER)) {
         if (c->comm->checks_agreement || c->kind == WKI_BARRIER) {
             wki_comm_agree(c->comm, "", 0);
         } else if (c->comm->told_error != wki_error_serial()) {

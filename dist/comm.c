@@ -222,7 +222,7 @@ static wk_comm *split(wk_comm *parent, const char *what, int color, int key) {
         wki_fail(WK_ERROR_ARGUMENT, "the communicator is NULL");
         return NULL;
     }
-    applicant own = {color, key, parent->rank, parent->channel ? wki_channel_next_context(parent->channel) : 0};
+    applicant own = {color, key, parent->rank, parent->channel ? wki_channel_propose_context(parent->channel) : 0};
     applicant *all = wki_alloc_array((size_t)parent->size, sizeof *all);
     int *members = wki_alloc_array((size_t)parent->size, sizeof *members), size = 0, context = 0;
     wk_comm *comm = NULL;
@@ -297,7 +297,10 @@ void wk_comm_free(wk_comm *comm) {
     if (comm->channel) {
         wki_channel_poll();
         const char *failure = NULL;
-        trouble = wki_channel_failure(comm->channel, &failure) ? "the communicator is broken" : trouble;
+        if (wki_channel_failure(comm->channel, &failure)) {
+            trouble = "the communicator is broken";
+            wk_comm_abort(comm, failure); /* or NCCL's end would wait behind a collective of its relatives */
+        }
         wki_channel_close(comm->channel);
     }
     /* An orderly end of NCCL waits for the other ranks, who may never come after a failure. */

@@ -21,7 +21,7 @@ wki_channel *wki_channel_derive(wki_channel *parent, const int *members, int siz
     return refuse();
 }
 
-int wki_channel_next_context(const wki_channel *channel) {
+int wki_channel_propose_context(wki_channel *channel) {
     return 0;
 }
 

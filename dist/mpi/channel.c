@@ -1,4 +1,6 @@
 /* Channels: their queues, and the wait that polls them against a deadline. */
+#include <limits.h>
+
 #include "core/runtime/allocator.h"
 #include "dist/mpi/family.h"
 
@@ -44,7 +46,7 @@ wki_channel *wki_channel_new(wki_family *family, const int *members, int size, i
     }
     channel->next = family->channels;
     family->channels = channel;
-    family->next_context = context + 1;
+    family->next_context = context < family->next_context ? family->next_context : context + 1;
     return channel;
 }
 
@@ -71,8 +73,15 @@ wki_channel *wki_channel_derive(wki_channel *parent, const int *members, int siz
     return channel;
 }
 
-int wki_channel_next_context(const wki_channel *channel) {
-    return channel->family->next_context;
+/* Each rank has the numbers that leave its own as the remainder. */
+int wki_channel_propose_context(wki_channel *channel) {
+    wki_family *family = channel->family;
+    wki_mpi_lock();
+    int64_t context = family->last_proposal < family->next_context ? family->next_context : family->last_proposal + 1LL;
+    context += (family->rank - context % family->size + family->size) % family->size;
+    int proposal = family->last_proposal = context < INT_MAX ? (int)context : INT_MAX;
+    wki_mpi_unlock();
+    return proposal;
 }
 
 int wki_channel_rank(const wki_channel *channel) {

@@ -28,7 +28,8 @@ typedef struct {
 typedef struct wki_family {
     struct wki_family *next;
     MPI_Comm mpi;
-    int rank, size, next_context, goodbyes;
+    int rank, size, goodbyes;
+    int next_context, last_proposal; /* next_context is above that of every channel made so far */
     wki_channel *channels;
     int *process_ids; /* 0 for a rank whose process cannot be seen from here */
     wki_notice *farewells;

@@ -7,7 +7,8 @@
  * Ranks that disagree on a collective get WK_ERROR_MISMATCH, and if one comes to it with an error pending the others
  * get WK_ERROR_RANK. Nothing is written then, and the communicator still works. It breaks for good, with all that were
  * split from it or it from, when a rank aborts, dies or leaves while others wait for it (WK_ERROR_RANK) or does not
- * answer in time (WK_ERROR_TIMEOUT). The destination of a collective that was under way then holds anything. */
+ * answer in time (WK_ERROR_TIMEOUT). The destination of a collective that was under way then holds anything.
+ * A rank with an error pending waits only 5 s for the others to come to its collective, and then aborts. */
 #ifndef WICK_COMM_H
 #define WICK_COMM_H
 

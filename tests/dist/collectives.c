@@ -108,7 +108,7 @@ DEVICE_RANKS_TEST(a_destination_may_overlap_the_input, 2, 2) {
         wk_allgather_out(comm, all, wk_slice(all, 0, start, start + 2, 1));
         assert_values(all, start + 1, start + 2, start + 11, start + 12);
         wk_tensor *part = wk_reduce_scatter_out(comm, wk_slice(all, 0, start, start + 2, 1), all, WK_REDUCE_MAX);
-        assert_values(part, start + 1 + 10 * rank, start + 2 + 10 * rank);
+        assert_values(part, start + (rank ? 11 : 1), start + (rank ? 12 : 2));
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include <wick/mpi.h>
 
+#include "dist/communicator.h"
 #include "tests/dist/ranks.h"
 
 RANKS_TEST(the_hosts_handlers_and_messages_are_left_alone, 4, 4) {
@@ -35,6 +36,12 @@ RANKS_TEST(the_host_may_free_its_communicator_first, 4, 4) {
     MPI_Comm_free(&pairs);
     assert_values(wk_allgather(pair, F32(rank)), rank % 2 + 2, rank % 2);
     wk_comm_free(pair);
+}
+
+RANKS_TEST(splits_that_are_under_way_at_once_cannot_get_one_tag, 2, 3) {
+    int first = wki_channel_propose_context(comm->channel);
+    wk_tensor *all = wk_allgather(comm, I64(first, wki_channel_propose_context(comm->channel)));
+    assert_values(wk_sum(wk_eq(all, wk_unsqueeze(all, 1))), 2 * size);
 }
 
 DEVICE_RANKS_TEST(an_nccl_id_makes_a_communicator_with_no_mpi, 3, 3) {
