@@ -87,8 +87,8 @@ WK_API int wk_get_num_threads(void);
  * and every op fails. */
 WK_API const char *wk_cpu_isa(void);
 
-/* Optional: gives cached memory back to the system, and ends MPI if Wick started it, as exit also does. MPI cannot start
- * again. Tensors that are still held stay valid. */
+/* Optional: gives cached memory back to the system, and ends MPI if Wick started it, as exit also does. MPI cannot
+ * start again. Tensors that are still held stay valid. */
 WK_API void wk_shutdown(void);
 
 #endif

@@ -70,6 +70,7 @@ DEVICE_RANKS_TEST(an_nccl_id_makes_a_communicator_with_no_mpi, 3, 3) {
     wk_comm_free(gpus);
 }
 
+#ifndef __SANITIZE_ADDRESS__ /* which makes it many times slower */
 /* One small file, mapped again and again, stands in for the first 2 GiB: a maximum does not mind meeting an element
  * twice. The rest has memory of its own. */
 RANKS_TEST(a_count_may_exceed_2_to_the_31, 2, 2) {
@@ -93,3 +94,4 @@ RANKS_TEST(a_count_may_exceed_2_to_the_31, 2, 2) {
     munmap(data, count);
     close(file);
 }
+#endif
