@@ -93,14 +93,11 @@ static inline int64_t numel(const wki_array *array) {
 size_t element_size(wk_dtype dtype);
 
 /* The entries of the back-end table. One that no file defines is NULL, and plugin.c puts an error in its place. */
+/* clang-format off */
 #define WKI_CUDA_EACH_KERNEL(X) \
-    X(map) \
-    X(arange) \
-    X(random) \
-    X(reduce) \
-    X(norms) \
-    X(cumsum) X(topk) X(softmax) X(softmax_backward) X(search_sorted) X(check_index) X(check_flags) X(gather) \
-        X(scatter_add) X(accumulate) X(digest) X(matmul)
+    X(map) X(arange) X(random) X(reduce) X(norms) X(cumsum) X(topk) X(softmax) X(softmax_backward) \
+    X(search_sorted) X(check_index) X(check_flags) X(gather) X(scatter_add) X(accumulate) X(digest) X(matmul)
+/* clang-format on */
 #define WKI_CUDA_OPTIONAL __attribute__((weak, visibility("hidden")))
 #define WKI_CUDA_DECLARE_KERNEL(name) WKI_CUDA_OPTIONAL __typeof__(*((wki_backend *)0)->name) wki_cuda_##name;
 #define WKI_CUDA_DECLARE_FAMILY(name) WKI_CUDA_OPTIONAL extern const struct wki_##name##_kernels wki_cuda_##name;

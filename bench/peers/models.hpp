@@ -43,8 +43,9 @@ struct residual_block : nn::Module {
 
 inline nn::Sequential resnet(int64_t classes) {
     nn::Sequential model = convolution(1, 16, 3, 1);
-    model->extend(*nn::Sequential(nn::ReLU(true), residual_block(16, 16), residual_block(16, 32), residual_block(32, 64),
-                                  nn::AdaptiveAvgPool2d(1), nn::Flatten(), nn::Linear(64, classes)));
+    model->extend(*nn::Sequential(nn::ReLU(true), residual_block(16, 16), residual_block(16, 32),
+                                  residual_block(32, 64), nn::AdaptiveAvgPool2d(1), nn::Flatten(),
+                                  nn::Linear(64, classes)));
     return model;
 }
 

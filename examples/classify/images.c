@@ -74,8 +74,9 @@ static wk_ints input_shape(wk_dataset *images, const char *path, const char *mod
     wk_ints shape = wk_dataset_input_shape(images);
     bool has_channels_last = shape.n == 3 && shape.v[2] <= MOST_CHANNELS && shape.v[0] > MOST_CHANNELS;
     if (shape.n < 2 || shape.n > 3 || has_channels_last) {
-        wk_error_set(WK_ERROR_SHAPE, "%s takes images of [height, width] or [channels, height, width], but those in '%s' %s",
-                     model, path, has_channels_last ? "seem to have their channels last" : "have another rank");
+        wk_error_set(WK_ERROR_SHAPE,
+                     "%s takes images of [height, width] or [channels, height, width], but those in '%s' %s", model,
+                     path, has_channels_last ? "seem to have their channels last" : "have another rank");
     }
     return shape.n == 2 ? WK_INTS(1, shape.v[0], shape.v[1]) : shape;
 }

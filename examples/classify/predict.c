@@ -15,7 +15,8 @@ static void print_line(const char *label) {
 }
 
 /* Stores the classes of samples `start` to `stop`. */
-static void classify(wk_module *model, wk_device device, wk_dataset *data, int64_t start, int64_t stop, int64_t *classes) {
+static void classify(wk_module *model, wk_device device, wk_dataset *data, int64_t start, int64_t stop,
+                     int64_t *classes) {
     wk_scope scope = wk_scope_begin();
     wk_tensor *best = NULL;
     wk_tensor *logits = wk_forward(model, wk_to_device(wk_dataset_batch(data, start, stop).inputs, device));
@@ -43,7 +44,8 @@ wk_status predict(const classify_flags *flags, const recipe *trained, wk_module 
     wk_set_grad_enabled(false);
     wk_set_autocast(flags->training.precision);
     for (int64_t start = 0; classes && start < length && !wk_error(); start += BATCH_SIZE) {
-        classify(model, flags->training.device, data, start, length - start < BATCH_SIZE ? length : start + BATCH_SIZE, classes);
+        classify(model, flags->training.device, data, start, length - start < BATCH_SIZE ? length : start + BATCH_SIZE,
+                 classes);
     }
     print_line(trained->label);
     for (int64_t i = 0; classes && i < length && !wk_error(); i++) {

@@ -17,9 +17,9 @@ wick_add_example_suite(gpt gpt.c)
 if(WICK_WITH_MPI)
   wick_add_example_suite(mpirun ranks.c)
 endif()
-wick_add_example_suite(fashion_mnist fashion_mnist.c)
-# Under a sanitizer the whole run takes minutes, and reaches no code that the short ones miss.
+# Under a sanitizer these take minutes, and reach no code that the runs on small data miss.
 if(NOT WICK_SANITIZE)
+  wick_add_example_suite(fashion_mnist fashion_mnist.c)
   wick_add_example_suite(accuracy accuracy.c)
 endif()
 if(COMMAND wick_add_simulated_suite)
