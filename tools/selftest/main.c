@@ -37,7 +37,7 @@ typedef struct {
     char **names;
     int name_count, part, parts;
     size_t passed, failed;
-} session;
+} selftest;
 
 static int wrong_usage(const char *problem, const char *word) {
     fprintf(stderr, "wick-selftest: %s '%s'\nTry 'wick-selftest --help'.\n", problem, word);
@@ -56,7 +56,7 @@ static bool has_name(const op_row *row, const char *name) {
     return strcmp(name, row->name) == 0 || strcmp(name, family_of(row)) == 0;
 }
 
-static bool is_chosen(const session *s, const op_row *row) {
+static bool is_chosen(const selftest *s, const op_row *row) {
     bool chosen = s->name_count == 0;
     for (int i = 0; i < s->name_count; i++) {
         chosen |= has_name(row, s->names[i]);
@@ -65,7 +65,7 @@ static bool is_chosen(const session *s, const op_row *row) {
 }
 
 /* Of "contracts" and "collectives". They are no checks of ops, so after --check they run only if they are named. */
-static bool is_group_chosen(const session *s, const char *group) {
+static bool is_group_chosen(const selftest *s, const char *group) {
     bool chosen = s->name_count == 0 && !s->check[0];
     for (int i = 0; i < s->name_count; i++) {
         chosen |= strcmp(s->names[i], group) == 0;
@@ -74,7 +74,7 @@ static bool is_group_chosen(const session *s, const char *group) {
 }
 
 /* The checks that suit the device, in turn; NULL after the last. */
-static const op_check *check_at(const session *s, int index) {
+static const op_check *check_at(const selftest *s, int index) {
     bool on_cpu = s->device.type == WK_DEVICE_CPU;
     for (int i = on_cpu ? 0 : -OP_DEVICE_CHECK_COUNT; i < OP_CHECK_COUNT; i++) {
         const op_check *check = i < 0 ? &op_device_checks[i + OP_DEVICE_CHECK_COUNT] : &op_checks[i];
@@ -86,7 +86,7 @@ static const op_check *check_at(const session *s, int index) {
     return NULL;
 }
 
-static void list(const session *s) {
+static void list(const selftest *s) {
     const char *file = "";
     for (const op_row *row = op_rows(); row; row = row->next) {
         if (strcmp(file, row->file) != 0) {
@@ -101,7 +101,7 @@ static void list(const session *s) {
     }
 }
 
-static void run_row(session *s, const op_row *row) {
+static void run_row(selftest *s, const op_row *row) {
     for (int i = 0; check_at(s, i); i++) {
         const op_check *check = check_at(s, i);
         if (s->verbose) {
@@ -137,7 +137,7 @@ static contract_runner *load_contracts(void) {
     return runner;
 }
 
-static void run_contracts(session *s) {
+static void run_contracts(selftest *s) {
     contract_runner *run = load_contracts();
     if (!run) {
         printf("FAILED contracts: %s\n", dlerror());
@@ -156,7 +156,7 @@ static void run_contracts(session *s) {
     }
 }
 
-static int run_all(session *s) {
+static int run_all(selftest *s) {
     bool on_cpu = s->device.type == WK_DEVICE_CPU;
     const char *hardware = on_cpu ? wk_cpu_isa() : wk_cuda_get_device_name(s->device.index);
     if (wk_device_synchronize(s->device) != WK_OK) {
@@ -192,7 +192,7 @@ static bool is_known(const char *name) {
     return row || strcmp(name, "contracts") == 0 || strcmp(name, "collectives") == 0;
 }
 
-static bool parse_part(const char *text, session *s) {
+static bool parse_part(const char *text, selftest *s) {
     char *end = NULL;
     long part = strtol(text, &end, 10), parts = *end == '/' ? strtol(end + 1, &end, 10) : 0;
     s->part = (int)part;
@@ -206,7 +206,7 @@ int main(int argc, char **argv) {
         {"part", required_argument, NULL, 'p'},   {"list", no_argument, NULL, 'l'},
         {"verbose", no_argument, NULL, 'v'},      {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},      {0}};
-    session s = {.device = WK_CPU, .check = "", .part = 1, .parts = 1};
+    selftest s = {.device = WK_CPU, .check = "", .part = 1, .parts = 1};
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (argc == 3 && strcmp(argv[1], RANK_OPTION) == 0) {
         return run_as_rank(argv[2]);
