@@ -86,7 +86,11 @@ static void check_shape(wk_dataset *images, const char *path, const recipe *made
     for (int d = 0; d < shape.n && !wk_error(); d++) {
         if (shape.v[d] != wk_size(made->mean, d)) {
             wk_error_set(WK_ERROR_SHAPE, "each image in '%s' has %" PRId64 " %s, but the training images have %" PRId64,
-                         path, shape.v[d], shape.n == 1 ? "values" : (const char *[]){"channels", "rows", "columns"}[d],
+                         path, shape.v[d],
+                         shape.n == 1 ? "values"
+                         : d == 0     ? "channels"
+                         : d == 1     ? "rows"
+                                      : "columns",
                          wk_size(made->mean, d));
         }
     }

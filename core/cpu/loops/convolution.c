@@ -37,13 +37,16 @@ WKI_INLINE void move_value(direction way, bool narrow, wki_value *value, void *e
 WKI_INLINE void move_row(direction way, bool narrow, wki_value *values, const wki_listed_rows *list, int64_t offset) {
     int64_t column = 0;
     for (; list->column_stride == 1 && column + TILE_COLUMNS <= list->columns; column += TILE_COLUMNS) {
-        INDEPENDENT for (int i = 0; narrow && i < TILE_COLUMNS; i++) {
-            move_value(way, narrow, values + column + i, list->data, offset + column + i);
-        }
-        UNROLLED for (int64_t v = 0; !narrow && v < TILE_VECTORS; v++) {
-            wki_value *value = values + column + v * LANES;
-            wki_value *element = (wki_value *)list->data + offset + column + v * LANES;
-            vector_store(way == GATHER ? value : element, vector_load(way == GATHER ? element : value));
+        if (narrow) {
+            INDEPENDENT for (int i = 0; i < TILE_COLUMNS; i++) {
+                move_value(way, narrow, values + column + i, list->data, offset + column + i);
+            }
+        } else {
+            UNROLLED for (int64_t v = 0; v < TILE_VECTORS; v++) {
+                wki_value *value = values + column + v * LANES;
+                wki_value *element = (wki_value *)list->data + offset + column + v * LANES;
+                vector_store(way == GATHER ? value : element, vector_load(way == GATHER ? element : value));
+            }
         }
     }
     for (; column < list->columns; column++) {

@@ -105,8 +105,10 @@ WKI_INLINE void average_of(spacing how, bool is_long, const wki_pool_run *run, c
             }
         }
     }
-    UNROLLED for (int lane = 0; is_long && lane < LANES; lane++) {
-        sum[lane] = (wki_value)((totals[lane] + sum[lane]) / run->divisor);
+    if (is_long) {
+        UNROLLED for (int lane = 0; lane < LANES; lane++) {
+            sum[lane] = (wki_value)((totals[lane] + sum[lane]) / run->divisor);
+        }
     }
     store_lanes(run, w, is_long ? sum : sum / (wki_value)run->divisor);
 }
