@@ -81,7 +81,21 @@ DEFINE_FLOATING(bf16, uint16_t, float, wki_bfloat16_to_float, wki_float_to_bfloa
 DEFINE_INTEGER(i64, int64_t, uint64_t)
 DEFINE_INTEGER(u8, uint8_t, uint8_t)
 
+#ifdef __x86_64__
+/* Gradients come this way. Wider vectors give the same bits, and count between cores that share a cache. */
+__attribute__((target("avx2"), flatten)) static void f32_sum_avx2(void *to, const void *const *from, int ranks,
+                                                                  size_t count) {
+    f32_sum(to, from, ranks, count);
+}
+#endif
+
 void wki_combine(void *to, const void *const *from, int ranks, size_t count, wk_dtype dtype, wk_reduce_op op) {
+#ifdef __x86_64__
+    if (dtype == WK_F32 && op == WK_REDUCE_SUM && __builtin_cpu_supports("avx2")) {
+        f32_sum_avx2(to, from, ranks, count);
+        return;
+    }
+#endif
     /* In wk_reduce_op's order. */
     static void (*const loops[][WK_REDUCE_PRODUCT + 1])(void *, const void *const *, int, size_t) = {
         [WK_F32] = {f32_sum, f32_mean, f32_min, f32_max, f32_product},
