@@ -4,9 +4,9 @@
 #include <fenv.h>
 #include <math.h>
 #include <pthread.h>
-#include <time.h>
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/clock.h"
 #include "core/runtime/settings.h"
 
 enum {
@@ -38,12 +38,6 @@ static int64_t cut(int64_t count, int parts, int part) {
     return count / parts * part + wki_min(part, count % parts);
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 /* Where other programs hold the cores, a team spins for a whole time slice at each meeting, and a training step takes
  * ten times as long as on one thread. So each calling thread keeps an account of the time that its team has lost. Past
  * a limit it works alone, for so long that trying again costs a tenth at most. No result depends on this. */
@@ -55,7 +49,8 @@ static void note_loss(double seconds) {
     /* Gains pay off losses but are not saved up, and one hitch alone never reaches the limit. */
     account.lost = fmax(0, account.lost + fmin(seconds, loss_limit_seconds / 2));
     if (account.lost > loss_limit_seconds) {
-        account.alone_until = wki_environment_flag("WICK_FIXED_THREADS") ? 0 : now() + rest_per_loss * account.lost;
+        account.alone_until =
+            wki_environment_flag("WICK_FIXED_THREADS") ? 0 : wki_seconds() + rest_per_loss * account.lost;
         account.lost = 0;
     }
 }
@@ -65,15 +60,15 @@ static void run_on_threads(int64_t count, int parts, wki_range_body *body, void 
     fenv_t callers_mode;
     fegetenv(&callers_mode);
     pthread_t caller = pthread_self();
-    double start = now();
+    double start = wki_seconds();
     double own_part_seconds = 0;
     /* The team is always whole, even for fewer parts: libgomp ends and restarts threads when its size changes. */
 #pragma omp parallel for schedule(static, 1) num_threads(wk_get_num_threads())
     for (int part = 0; part < parts; part++) {
         if (pthread_equal(pthread_self(), caller)) {
-            double part_start = now();
+            double part_start = wki_seconds();
             body(context, cut(count, parts, part), cut(count, parts, part + 1), part);
-            own_part_seconds = now() - part_start;
+            own_part_seconds = wki_seconds() - part_start;
         } else {
             fenv_t own_mode;
             fegetenv(&own_mode);
@@ -82,11 +77,11 @@ static void run_on_threads(int64_t count, int parts, wki_range_body *body, void 
             fesetenv(&own_mode);
         }
     }
-    note_loss(now() - start - parts * own_part_seconds);
+    note_loss(wki_seconds() - start - parts * own_part_seconds);
 }
 
 static int thread_count(void) {
-    return threads_are_lost || now() < account.alone_until ? 1 : wk_get_num_threads();
+    return threads_are_lost || wki_seconds() < account.alone_until ? 1 : wk_get_num_threads();
 }
 
 #else

@@ -5,12 +5,12 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include <wick/memory.h>
 #include <wick/profile.h>
 
 #include "core/backend/plugin.h"
+#include "core/runtime/clock.h"
 
 /* The library has some hundreds of calls and backward passes. Should custom functions fill the rest, the last row takes
  * all further names. */
@@ -37,12 +37,6 @@ static size_t row_count;
 static uint64_t generation; /* raised by each start and reset, so that a stretch from before is dropped */
 static _Thread_local stretch current;
 static _Thread_local wk_device gpu; /* where the thread last made a tensor, other than on the CPU */
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static void print_at_exit(void) {
     wk_profile_print(stderr);
@@ -96,7 +90,7 @@ void wki_profile_switch(const wki_site *site, wki_switch_cause cause) {
     if (gpu.type == WK_DEVICE_CUDA && current.gathered.name) {
         wki_plugin_in_use()->wait(gpu.index);
     }
-    current.gathered.seconds = now() - current.start;
+    current.gathered.seconds = wki_seconds() - current.start;
     pthread_mutex_lock(&lock);
     if (current.gathered.name && current.generation == generation) {
         add_to(row_named(current.gathered.name, current.gathered.suffix), &current.gathered);
@@ -104,7 +98,7 @@ void wki_profile_switch(const wki_site *site, wki_switch_cause cause) {
     current.generation = generation;
     pthread_mutex_unlock(&lock);
     current.gathered = (row){.name = site->name, .suffix = site->suffix, .calls = is_new_call(site, cause)};
-    current.start = now();
+    current.start = wki_seconds();
 }
 
 void wki_profile_note_storage(wk_device device, size_t bytes) {

@@ -8,6 +8,7 @@
 
 #include <mpi.h>
 
+#include "core/runtime/clock.h"
 #include "dist/channel.h"
 
 enum { WKI_NOTICE_TAG = 0 }; /* a channel's tag is its context, which is larger */
@@ -73,7 +74,6 @@ void wki_mpi_lock(void);
 void wki_mpi_unlock(void);
 /* NULL, or why this thread cannot call MPI now. */
 const char *wki_mpi_obstacle(void);
-double wki_seconds(void);
 /* For a loop that polls, and has been idle for that long: gives the core away once the wait is not a short one. */
 void wki_mpi_rest(double idle_seconds);
 

@@ -24,12 +24,6 @@ void wki_mpi_unlock(void) {
     pthread_mutex_unlock(&lock);
 }
 
-double wki_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 void wki_mpi_rest(double idle_seconds) {
     if (idle_seconds > spinning_seconds) {
         nanosleep(&(struct timespec){0, (long)(1e9 * fmin(nap_share * idle_seconds, longest_nap))}, NULL);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "children.h"
 #include "models.h"
 
 const gpt_config SMALL_GPT = {.vocabulary = 256, .context = 128, .layers = 4, .width = 128, .heads = 4};
@@ -13,10 +14,6 @@ static const double INITIAL_DEVIATION = 0.02;
 
 static const gpt_config *config_of(wk_module *self) {
     return wk_module_data(self);
-}
-
-static wk_tensor *through(wk_module *self, const char *child, wk_tensor *x) {
-    return wk_forward(wk_get_submodule(self, child), x);
 }
 
 /* In place, since no gradient needs the values that it overwrites. */

@@ -1,6 +1,7 @@
 /* Residual networks. */
 #include <stdio.h>
 
+#include "children.h"
 #include "models.h"
 
 static wk_module *convolution_new(int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride) {
@@ -9,10 +10,6 @@ static wk_module *convolution_new(int64_t inputs, int64_t outputs, int64_t kerne
     options.padding = WK_INTS(kernel / 2);
     options.bias = false; /* a BatchNorm follows, and would cancel it */
     return wk_conv2d_new(inputs, outputs, WK_INTS(kernel), &options);
-}
-
-static wk_tensor *through(wk_module *self, const char *child, wk_tensor *x) {
-    return wk_forward(wk_get_submodule(self, child), x);
 }
 
 static wk_tensor *block_forward(wk_module *self, wk_tensor *x) {

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 #include <wick/metrics.h>
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/clock.h"
 
 static const double REDRAW_SECONDS = 0.1;    /* as fast as an eye follows */
 static const double PLAIN_LINE_SECONDS = 30; /* so that a log shows life, without filling up */
@@ -34,12 +34,6 @@ struct wk_progress {
     int room, bar_width;            /* in columns, when last drawn */
     line label, values;
 };
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 WK_PRINTF(3, 4) static void append(const wk_progress *self, line *to, const char *format, ...) {
     va_list arguments;
@@ -134,7 +128,7 @@ wk_progress *wk_progress_new(FILE *file, int64_t done, int64_t total) {
         return NULL;
     }
     const char *terminal = getenv("TERM");
-    double time = now();
+    double time = wki_seconds();
     *self = (wk_progress){.file = file,
                           .c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0),
                           .on_terminal = isatty(fileno(file)) && !(terminal && strcmp(terminal, "dumb") == 0),
@@ -182,7 +176,7 @@ wk_status wk_progress_update(wk_progress *progress, int64_t done, const char *la
     for (size_t i = 0; i < count; i++) {
         append(progress, &progress->values, "  %s %#.4g", values[i].name ? values[i].name : "", values[i].value);
     }
-    progress->updated = now();
+    progress->updated = wki_seconds();
     double waited = progress->updated - progress->shown;
     bool due = progress->on_terminal ? waited >= REDRAW_SECONDS || !progress->has_update || done == progress->total
                                      : waited >= PLAIN_LINE_SECONDS || share(progress, done, PLAIN_LINES) >
