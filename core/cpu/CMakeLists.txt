@@ -6,10 +6,10 @@ wick_add_objects(wick_cpu ${sources})
 set(vector_options -fno-math-errno -fno-trapping-math)
 target_compile_options(wick_cpu PRIVATE ${vector_options})
 
-# wick_add_isa(NAME FLAG...): the vector loops for one instruction set, described by loops/isa_NAME.h, in each compute
-# type. isa.h lists the sets, and backend.c chooses one.
-function(wick_add_isa isa)
-  foreach(type f32 f64 i64)
+# wick_add_isa(NAME TYPES FLAG...): the vector loops for one instruction set, described by loops/isa_NAME.h, in those
+# compute types. isa.h lists the sets, and backend.c chooses one.
+function(wick_add_isa isa types)
+  foreach(type IN LISTS types)
     set(target wick_cpu_${isa}_${type})
     string(TOUPPER WKI_COMPUTE_${type} compute)
     set(sources loops/table.c)
@@ -27,7 +27,11 @@ function(wick_add_isa isa)
   endforeach()
 endfunction()
 
-wick_add_isa(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  wick_add_isa(avx2 -mavx2 -mfma)
+  wick_add_isa(avx512 "f32;f64" -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mprefer-vector-width=512)
+  wick_add_isa(avx2 "f32;f64;i64" -mavx2 -mfma)
+  # Few of these processors lack AVX2, so their fallback is built to be small.
+  wick_add_isa(portable "f32;f64;i64" $<$<CONFIG:Release>:-O2>)
+else()
+  wick_add_isa(portable "f32;f64;i64")
 endif()

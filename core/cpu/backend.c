@@ -23,6 +23,14 @@ static bool has_avx2(void) {
     __builtin_cpu_init(); /* a host's constructor may get here before the runtime's own has run */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+}
+
+/* Integer work is too small a part of training to be worth a third copy of its loops. */
+#define wki_loops_avx512_i64 wki_loops_avx2_i64
 #endif
 
 #define DECLARE_TABLES(isa, _) \

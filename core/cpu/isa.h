@@ -10,7 +10,7 @@
 
 /* The fastest first. */
 #ifdef __x86_64__
-#define WKI_EACH_ISA(X, argument) X(avx2, argument) X(portable, argument)
+#define WKI_EACH_ISA(X, argument) X(avx512, argument) X(avx2, argument) X(portable, argument)
 #else
 #define WKI_EACH_ISA(X, argument) X(portable, argument)
 #endif

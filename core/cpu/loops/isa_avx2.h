@@ -7,7 +7,7 @@
 #include "core/backend/formulas.h"
 
 typedef wki_wrapping vector __attribute__((vector_size(32)));
-enum { LANES = sizeof(vector) / sizeof(wki_value) };
+enum { LANES = sizeof(vector) / sizeof(wki_value), REGISTERS = 16 };
 
 /* 12 independent sums keep two multiply-add units busy through a latency of up to 6 cycles. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 2 };
@@ -20,6 +20,19 @@ WKI_INLINE vector vector_multiply_add(vector a, vector b, vector c) {
 #else
     return a * b + c;
 #endif
+}
+
+WKI_INLINE __m256i first_lanes(int64_t count) {
+    const int words = (int)count * (int)(sizeof(wki_value) / sizeof(float));
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(words), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+WKI_INLINE vector vector_load_first(const wki_value *values, int64_t count) {
+    return (vector)_mm256_maskload_ps((const float *)values, first_lanes(count));
+}
+
+WKI_INLINE void vector_store_first(wki_value *values, vector v, int64_t count) {
+    _mm256_maskstore_ps((float *)values, first_lanes(count), (__m256)v);
 }
 
 /* Loading two rows into the halves of a vector saves the slow shuffles from half to half. */

@@ -5,13 +5,31 @@
 #include "core/backend/formulas.h"
 
 typedef wki_wrapping vector __attribute__((vector_size(16)));
-enum { LANES = sizeof(vector) / sizeof(wki_value) };
+/* The values in a vector, and the vectors that a loop can keep out of memory. */
+enum { LANES = sizeof(vector) / sizeof(wki_value), REGISTERS = 16 };
 
 /* The matrix product's tile: 12 sums, 2 vectors of b, 1 of a and 1 product fill 16 registers. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 2 };
 
 WKI_INLINE vector vector_multiply_add(vector a, vector b, vector c) {
     return a * b + c;
+}
+
+/* These touch the memory of the first `count` lanes only, from 0 to LANES of them. The other lanes load as 0. */
+WKI_INLINE vector vector_load_first(const wki_value *values, int64_t count) {
+    vector v = {0};
+    for (int lane = 0; lane < LANES; lane++) {
+        v[lane] = lane < count ? (wki_wrapping)values[lane] : 0;
+    }
+    return v;
+}
+
+WKI_INLINE void vector_store_first(wki_value *values, vector v, int64_t count) {
+    for (int lane = 0; lane < LANES; lane++) {
+        if (lane < count) {
+            values[lane] = (wki_value)v[lane];
+        }
+    }
 }
 
 /* Turns LANES rows of STRIP values into STRIP vectors. */

@@ -7,18 +7,16 @@
 #endif
 
 /* One of Philox's words for each of several counters, in the low half of a lane. The high half may hold anything. */
-#ifdef __AVX2__
-typedef uint64_t words __attribute__((vector_size(32)));
-#else
-typedef uint64_t words __attribute__((vector_size(16)));
-#endif
+typedef uint64_t words __attribute__((vector_size(sizeof(vector))));
 
 /* A round waits for the one before it, so this many vectors of counters go through the rounds side by side. */
 enum { SIDE_BY_SIDE = 2, COUNTERS = sizeof(words) / sizeof(uint64_t), BATCH = SIDE_BY_SIDE * COUNTERS };
 
 /* gcc does not see that this is one instruction. */
 WKI_INLINE words widening_product(words a, uint32_t b) {
-#if defined(__AVX2__)
+#if defined(__AVX512F__)
+    return (words)_mm512_mul_epu32((__m512i)a, _mm512_set1_epi64(b));
+#elif defined(__AVX2__)
     return (words)_mm256_mul_epu32((__m256i)a, _mm256_set1_epi64x(b));
 #elif defined(__SSE2__)
     return (words)_mm_mul_epu32((__m128i)a, _mm_set1_epi64x(b));

@@ -9,14 +9,18 @@
 int isa_count(void) {
 #ifdef __x86_64__
     __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? 2 : 1;
+    bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+    return 1 + has_avx2 + has_avx512;
 #else
     return 1;
 #endif
 }
 
 const char *isa_name(int index) {
-    return index == 0 ? "portable" : "avx2";
+    static const char *const names[] = {"portable", "avx2", "avx512"};
+    return names[index];
 }
 
 const wki_backend *use_isa(int index) {
