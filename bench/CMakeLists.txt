@@ -2,7 +2,7 @@ add_library(wick_bench_support STATIC measure.c)
 
 # The workloads train the examples' own models.
 if(WICK_BUILD_PROGRAMS)
-  wick_add_program(wick-bench main.c workloads.c)
+  wick_add_program(wick-bench main.c models.c workloads.c)
   target_link_libraries(wick-bench PRIVATE wick_bench_support wick_examples)
 endif()
 

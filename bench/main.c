@@ -7,7 +7,9 @@
 #include "measure.h"
 #include "workloads.h"
 
-#define NAMES "tiny, mlp, resnet, gpt, update-small, update-large and gpt2"
+#define NAMES \
+    "tiny, mlp, resnet, gpt, update-small, update-large,\n" \
+    "resnet18, mobilenet, gpt2, mlp-odd, cnn-odd, gpt-odd, mlp-single, resnet18-single and gpt-single"
 
 static const char HELP[] =
     "Usage: wick-bench WORKLOAD [FLAGS]\n"
@@ -19,8 +21,8 @@ static const char HELP[] =
     "  --device cpu|cuda     (default cpu)\n"
     "  --precision f32|bf16  for the models (default f32)\n"
     "  --batch-size N        for the models, in place of the workload's own\n"
-    "  --tokens N            in a window of gpt or gpt2, likewise\n"
-    "  --seconds S           of timed steps, of which there are at least 5 (default 2)\n";
+    "  --tokens N            in a window of a GPT, likewise\n"
+    "  --seconds S           of timed steps, of which there are at least 3 (default 2)\n";
 
 static const workload *find_workload(const cursor *c) {
     for (const workload *w = workloads; w->name; w++) {

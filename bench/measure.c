@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { MIN_WARM_UP_STEPS = 2, MIN_STEPS = 5, MAX_STEPS = 50000 };
+enum { MIN_STEPS = 3, MAX_STEPS = 50000 };
 
 static double now(void) {
     struct timespec time;
@@ -45,7 +45,7 @@ static double run_for(bench_task task, double seconds, size_t min_steps) {
 }
 
 double bench_median_ms(bench_task task, double seconds) {
-    return isnan(run_for(task, seconds / 4, MIN_WARM_UP_STEPS)) ? NAN : run_for(task, seconds, MIN_STEPS);
+    return isnan(run_for(task, seconds / 4, 1)) ? NAN : run_for(task, seconds, MIN_STEPS);
 }
 
 /* getrusage would include the peak of the process that started this one. */

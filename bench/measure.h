@@ -13,7 +13,7 @@ typedef struct {
     bool (*any_rank)(bool goes_on, void *user); /* NULL, or it has all ranks take as many steps */
 } bench_task;
 
-/* Warms up for a quarter of `seconds` and at least 2 steps, then times each step for `seconds` and at least 5 steps.
+/* Warms up for a quarter of `seconds` and at least one step, then times each step for `seconds` and at least 3 steps.
  * Returns the median in milliseconds, or NaN if a step gave up. */
 double bench_median_ms(bench_task task, double seconds);
 

@@ -4,8 +4,7 @@
 #include <stdlib.h>
 
 #include "measure.h"
-
-enum { CLASSES = 10 };
+#include "models.h"
 
 static wk_ints small_shape(size_t index) {
     return WK_INTS(64 + 64 * (int64_t)(index % 8));
@@ -32,14 +31,24 @@ static wk_ints gpt2_shape(size_t index) {
     return index < 2 ? embeddings[index] : block[(index - 2) % 12];
 }
 
+static const gpt_config ODD_GPT = {.vocabulary = 1003, .context = 101, .layers = 3, .width = 210, .heads = 5};
+
 const workload workloads[] = {
-    {"tiny", .classifier = tiny_new, .batch = {2, {32, 64}}},
-    {"mlp", .classifier = mlp_new, .batch = {2, {128, 784}}},
-    {"resnet", .classifier = resnet_new, .batch = {4, {64, 1, 28, 28}}},
+    {"tiny", .classifier = tiny_new, .batch = {2, {32, 64}}, .classes = 10},
+    {"mlp", .classifier = mlp_new, .batch = {2, {128, 784}}, .classes = 10},
+    {"resnet", .classifier = resnet_new, .batch = {4, {64, 1, 28, 28}}, .classes = 10},
     {"gpt", .gpt = &SMALL_GPT, .batch = {2, {16, 128}}},
     {"update-small", .tensor_count = 1000, .tensor_shape = small_shape},
     {"update-large", .tensor_count = 148, .tensor_shape = gpt2_shape},
+    {"resnet18", .classifier = resnet18_new, .batch = {4, {8, 3, 224, 224}}, .classes = 1000},
+    {"mobilenet", .classifier = mobilenet_new, .batch = {4, {8, 3, 224, 224}}, .classes = 1000},
     {"gpt2", .gpt = &GPT2_124M, .batch = {2, {4, 256}}},
+    {"mlp-odd", .classifier = odd_mlp_new, .batch = {2, {97, 619}}, .classes = 13},
+    {"cnn-odd", .classifier = odd_cnn_new, .batch = {4, {13, 3, 45, 51}}, .classes = 13},
+    {"gpt-odd", .gpt = &ODD_GPT, .batch = {2, {7, 101}}},
+    {"mlp-single", .classifier = frozen_mlp_new, .batch = {2, {1, 784}}, .classes = 10},
+    {"resnet18-single", .classifier = resnet18_new, .batch = {4, {1, 3, 224, 224}}, .classes = 1000},
+    {"gpt-single", .gpt = &SMALL_GPT, .batch = {2, {1, 128}}},
     {0},
 };
 
@@ -93,19 +102,23 @@ static bool training_step(void *user) {
 }
 
 /* A weight is in three products, forward and for two gradients, but the first layer's input needs no gradient. Each
- * doubling of a ResNet's width halves the image's sides. */
-static int64_t classifier_flops(const run *r, wk_ints batch) {
+ * classifier is a Sequential, whose children use each of their weights once for each position of their output. */
+static int64_t classifier_flops(const run *r) {
+    wk_scope scope = wk_scope_begin();
+    wk_module_eval(r->model);
+    wk_modules layers = wk_children(r->model);
+    wk_tensor *x = wk_slice(r->inputs, 0, 0, 1, 1);
     int64_t flops = 0;
-    for (size_t i = 0; i < r->parameters.n; i++) {
-        const wk_tensor *weight = r->parameters.v[i];
-        int64_t uses = wk_dim(weight) > 1 ? batch.v[0] : 0;
-        if (wk_dim(weight) == 4) {
-            int64_t shrink = wk_size(weight, 0) / wk_size(r->parameters.v[0], 0);
-            uses *= (batch.v[2] / shrink) * (batch.v[3] / shrink);
+    for (size_t i = 0; i < layers.n; i++) {
+        x = wk_detach(wk_forward(layers.v[i], x));
+        wk_tensors weights = wk_parameters(layers.v[i]);
+        for (size_t j = 0; j < weights.n; j++) {
+            int64_t uses = wk_dim(weights.v[j]) > 1 ? wk_numel(x) / wk_size(x, 1) : 0;
+            flops += 2 * uses * wk_numel(weights.v[j]) * (i == 0 ? 2 : 3);
         }
-        flops += 2 * uses * wk_numel(weight) * (i == 0 ? 2 : 3);
     }
-    return flops;
+    wk_scope_end(scope, NULL);
+    return flops * wk_size(r->inputs, 0);
 }
 
 /* For each token and layer: 12 width^2 weights, and two products with half of the window. */
@@ -120,8 +133,8 @@ static workload_result run_training(const workload *chosen, run *r) {
     wk_ints batch = chosen->batch;
     batch.v[0] = r->settings.batch_size ? r->settings.batch_size : batch.v[0];
     batch.v[1] = gpt && r->settings.tokens ? r->settings.tokens : batch.v[1];
-    r->classes = gpt ? gpt->vocabulary : CLASSES;
-    r->model = gpt ? gpt_new(*gpt) : chosen->classifier(batch.v[1], CLASSES, 0);
+    r->classes = gpt ? gpt->vocabulary : chosen->classes;
+    r->model = gpt ? gpt_new(*gpt) : chosen->classifier(batch.v[1], r->classes, 0);
     wk_module_to(r->model, device);
     r->inputs = gpt ? wk_randint(0, r->classes, batch, WK_I64, device, NULL) : wk_randn(batch, WK_F32, device, NULL);
     r->targets = wk_empty(WK_INTS(batch.v[0] * (gpt ? batch.v[1] : 1)), WK_I64, device);
@@ -134,7 +147,7 @@ static workload_result run_training(const workload *chosen, run *r) {
                              .samples = batch.v[0] * wk_comm_size(r->settings.comm),
                              .flops = wk_error() ? 0
                                       : gpt      ? gpt_flops(gpt, batch)
-                                                 : classifier_flops(r, batch)};
+                                                 : classifier_flops(r)};
 }
 
 /* The gradients keep their norm, which is above 1, so every step clips. */

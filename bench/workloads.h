@@ -10,6 +10,7 @@ typedef struct {
     classifier_fn classifier;
     const gpt_config *gpt;
     wk_ints batch; /* the inputs' shape */
+    int64_t classes;
     size_t tensor_count;
     wk_ints (*tensor_shape)(size_t index);
 } workload;

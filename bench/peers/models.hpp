@@ -1,4 +1,4 @@
-/* The models of examples/models in libtorch. */
+/* The models of examples/models and bench/models.c in libtorch. */
 #pragma once
 
 #include <torch/torch.h>
@@ -18,11 +18,44 @@ inline nn::Sequential perceptron(const std::vector<int64_t> &widths, int64_t cla
     return model;
 }
 
-/* A convolution, channels last, and its BatchNorm. */
-inline nn::Sequential convolution(int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride) {
-    nn::Conv2d layer(nn::Conv2dOptions(inputs, outputs, kernel).stride(stride).padding(kernel / 2).bias(false));
-    layer->weight.set_data(layer->weight.detach().to(torch::MemoryFormat::ChannelsLast));
-    return nn::Sequential(layer, nn::BatchNorm2d(outputs));
+/* A convolution and its BatchNorm. */
+inline nn::Sequential convolution(int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride, int64_t groups = 1) {
+    auto options = nn::Conv2dOptions(inputs, outputs, kernel).stride(stride).padding(kernel / 2).groups(groups);
+    return nn::Sequential(nn::Conv2d(options.bias(false)), nn::BatchNorm2d(outputs));
+}
+
+inline nn::Sequential with_head(nn::Sequential model, int64_t width, int64_t classes) {
+    model->extend(*nn::Sequential(nn::AdaptiveAvgPool2d(1), nn::Flatten(), nn::Linear(width, classes)));
+    return model;
+}
+
+struct convolution_shape {
+    int64_t outputs, kernel, stride, groups;
+};
+
+inline nn::Sequential convolution_stack(const std::vector<convolution_shape> &shapes, int64_t classes) {
+    nn::Sequential model;
+    int64_t channels = 3;
+    for (const auto &shape : shapes) {
+        model->extend(*convolution(channels, shape.outputs, shape.kernel, shape.stride, shape.groups));
+        model->push_back(nn::ReLU(true));
+        channels = shape.outputs;
+    }
+    return with_head(model, channels, classes);
+}
+
+inline nn::Sequential odd_cnn(int64_t classes) {
+    return convolution_stack({{19, 5, 1, 1}, {37, 3, 2, 1}, {53, 3, 1, 1}, {75, 1, 1, 1}, {101, 3, 2, 1}}, classes);
+}
+
+inline nn::Sequential mobilenet(int64_t classes) {
+    std::vector<convolution_shape> shapes = {{32, 3, 2, 1}};
+    for (int64_t width : {64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024, 1024}) {
+        int64_t inputs = shapes.back().outputs;
+        shapes.push_back({inputs, 3, shapes.size() > 1 && width > inputs ? 2 : 1, inputs});
+        shapes.push_back({width, 1, 1, 1});
+    }
+    return convolution_stack(shapes, classes);
 }
 
 struct residual_block : nn::Module {
@@ -43,10 +76,20 @@ struct residual_block : nn::Module {
 
 inline nn::Sequential resnet(int64_t classes) {
     nn::Sequential model = convolution(1, 16, 3, 1);
-    model->extend(*nn::Sequential(nn::ReLU(true), residual_block(16, 16), residual_block(16, 32),
-                                  residual_block(32, 64), nn::AdaptiveAvgPool2d(1), nn::Flatten(),
-                                  nn::Linear(64, classes)));
-    return model;
+    model->extend(
+        *nn::Sequential(nn::ReLU(true), residual_block(16, 16), residual_block(16, 32), residual_block(32, 64)));
+    return with_head(model, 64, classes);
+}
+
+inline nn::Sequential resnet18(int64_t classes) {
+    nn::Sequential model = convolution(3, 64, 7, 2);
+    model->extend(*nn::Sequential(nn::ReLU(true), nn::MaxPool2d(nn::MaxPool2dOptions(3).stride(2).padding(1))));
+    int64_t inputs = 64;
+    for (int64_t width : {64, 64, 128, 128, 256, 256, 512, 512}) {
+        model->push_back(residual_block(inputs, width));
+        inputs = width;
+    }
+    return with_head(model, inputs, classes);
 }
 
 inline nn::LayerNorm layer_norm(int64_t width) {

@@ -4,6 +4,7 @@
  * Python's fused=True and foreach=True use, which libtorch has but does not wrap. */
 #include <cstdio>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -63,9 +64,22 @@ action fused_update(const tensors &parameters) {
 
 using update_maker = action (*)(const tensors &);
 
-task training_task(torch::nn::Sequential model, const torch::Tensor &batch, int64_t classes, update_maker make_update) {
+struct settings {
+    update_maker make_update;
+    torch::MemoryFormat image_layout;
+};
+
+task training_task(torch::nn::Sequential model, torch::Tensor batch, int64_t classes, settings chosen) {
     tensors parameters = model->parameters();
-    action update = make_update(parameters);
+    for (auto &parameter : parameters) {
+        if (parameter.dim() == 4) {
+            parameter.set_data(parameter.detach().to(chosen.image_layout));
+        }
+    }
+    if (batch.dim() == 4) {
+        batch = batch.to(chosen.image_layout);
+    }
+    action update = chosen.make_update(parameters);
     torch::Tensor targets = torch::zeros({batch.is_floating_point() ? batch.size(0) : batch.numel()}, torch::kInt64);
     action step = [=]() mutable {
         for (auto &parameter : parameters) {
@@ -104,28 +118,82 @@ std::vector<int64_t> gpt2_lengths() {
     return lengths;
 }
 
-task task_named(const std::string &name, update_maker make_update) {
-    if (name == "tiny") {
-        return training_task(models::perceptron({64, 64}, 10), torch::randn({32, 64}), 10, make_update);
-    }
-    if (name == "mlp") {
-        return training_task(models::perceptron({784, 512, 256}, 10), torch::randn({128, 784}), 10, make_update);
-    }
-    if (name == "resnet") {
-        return training_task(models::resnet(10), torch::randn({64, 1, 28, 28}), 10, make_update);
-    }
-    if (name == "gpt") {
-        return training_task(torch::nn::Sequential(models::gpt(256, 128, 4, 128, 4)),
-                             torch::randint(256, {16, 128}, torch::kInt64), 256, make_update);
-    }
-    if (name == "update-small" || name == "update-large") {
-        return update_task(name == "update-small" ? small_lengths() : gpt2_lengths(), make_update);
-    }
-    return {};
+task gpt_task(int64_t vocabulary, int64_t context, int layers, int64_t width, int64_t heads, torch::IntArrayRef batch,
+              settings chosen) {
+    return training_task(torch::nn::Sequential(models::gpt(vocabulary, context, layers, width, heads)),
+                         torch::randint(vocabulary, batch, torch::kInt64), vocabulary, chosen);
+}
+
+task task_named(const std::string &name, settings chosen) {
+    auto classify = [=](torch::nn::Sequential model, torch::IntArrayRef batch, int64_t classes) {
+        return training_task(model, torch::randn(batch), classes, chosen);
+    };
+    auto frozen = [](torch::nn::Sequential model) {
+        model->eval();
+        return model;
+    };
+    using namespace models;
+    const std::map<std::string, std::function<task()>> tasks = {
+        {"tiny",
+         [&] {
+             return classify(perceptron({64, 64}, 10), {32, 64}, 10);
+         }},
+        {"mlp",
+         [&] {
+             return classify(perceptron({784, 512, 256}, 10), {128, 784}, 10);
+         }},
+        {"resnet",
+         [&] {
+             return classify(resnet(10), {64, 1, 28, 28}, 10);
+         }},
+        {"gpt",
+         [&] {
+             return gpt_task(256, 128, 4, 128, 4, {16, 128}, chosen);
+         }},
+        {"update-small", [&] { return update_task(small_lengths(), chosen.make_update); }},
+        {"update-large", [&] { return update_task(gpt2_lengths(), chosen.make_update); }},
+        {"resnet18",
+         [&] {
+             return classify(resnet18(1000), {8, 3, 224, 224}, 1000);
+         }},
+        {"mobilenet",
+         [&] {
+             return classify(mobilenet(1000), {8, 3, 224, 224}, 1000);
+         }},
+        {"gpt2",
+         [&] {
+             return gpt_task(50257, 1024, 12, 768, 12, {4, 256}, chosen);
+         }},
+        {"mlp-odd",
+         [&] {
+             return classify(perceptron({619, 1001, 333, 77}, 13), {97, 619}, 13);
+         }},
+        {"cnn-odd",
+         [&] {
+             return classify(odd_cnn(13), {13, 3, 45, 51}, 13);
+         }},
+        {"gpt-odd",
+         [&] {
+             return gpt_task(1003, 101, 3, 210, 5, {7, 101}, chosen);
+         }},
+        {"mlp-single",
+         [&] {
+             return classify(frozen(perceptron({784, 512, 256}, 10)), {1, 784}, 10);
+         }},
+        {"resnet18-single",
+         [&] {
+             return classify(resnet18(1000), {1, 3, 224, 224}, 1000);
+         }},
+        {"gpt-single",
+         [&] {
+             return gpt_task(256, 128, 4, 128, 4, {1, 128}, chosen);
+         }},
+    };
+    return tasks.contains(name) ? tasks.at(name)() : task{};
 }
 
 int usage() {
-    std::fputs("usage: libtorch-steps WORKLOAD THREADS SECONDS stock|fused\n", stderr);
+    std::fputs("usage: libtorch-steps WORKLOAD THREADS SECONDS stock|fused [--channels-first]\n", stderr);
     return BENCH_EXIT_USAGE;
 }
 
@@ -134,14 +202,16 @@ int usage() {
 int main(int argc, char **argv) {
     double threads = 0;
     double seconds = 0;
-    const std::string mode = argc == 5 ? argv[4] : "";
+    const bool channels_first = argc == 6 && std::string(argv[5]) == "--channels-first";
+    const std::string mode = argc == 5 + channels_first ? argv[4] : "";
     if ((mode != "stock" && mode != "fused") ||
         !bench_parse("THREADS", argv[2], 1, BENCH_MAX_THREADS, true, &threads) ||
         !bench_parse("SECONDS", argv[3], 0, 3600, false, &seconds)) {
         return usage();
     }
     torch::set_num_threads(static_cast<int>(threads));
-    task chosen = task_named(argv[1], mode == "fused" ? fused_update : stock_update);
+    auto layout = channels_first ? torch::MemoryFormat::Contiguous : torch::MemoryFormat::ChannelsLast;
+    task chosen = task_named(argv[1], {mode == "fused" ? fused_update : stock_update, layout});
     if (!chosen.step) {
         return usage();
     }

@@ -13,7 +13,6 @@ import torch
 from torch import distributed, nn
 from torch_models import mean_loss, model_named
 
-CLASSES = 10
 WIDTH = 768
 GPT2_BLOCK = [
     shape
@@ -22,7 +21,21 @@ GPT2_BLOCK = [
 ]
 
 # The inputs' shapes.
-MODELS = {"tiny": [32, 64], "mlp": [128, 784], "resnet": [64, 1, 28, 28], "gpt": [16, 128], "gpt2": [4, 256]}
+MODELS = {
+    "tiny": [32, 64],
+    "mlp": [128, 784],
+    "resnet": [64, 1, 28, 28],
+    "gpt": [16, 128],
+    "resnet18": [8, 3, 224, 224],
+    "mobilenet": [8, 3, 224, 224],
+    "gpt2": [4, 256],
+    "mlp-odd": [97, 619],
+    "cnn-odd": [13, 3, 45, 51],
+    "gpt-odd": [7, 101],
+    "mlp-single": [1, 784],
+    "resnet18-single": [1, 3, 224, 224],
+    "gpt-single": [1, 128],
+}
 TENSOR_LISTS: dict[str, list[tuple[int, ...]]] = {
     "update-small": [(64 + 64 * (i % 8),) for i in range(1000)],
     "update-large": [(50257, WIDTH), (1024, WIDTH), *GPT2_BLOCK * 12, (WIDTH,), (WIDTH,)],
@@ -48,7 +61,9 @@ def updater(parameters: list[Any], optimizer: Any) -> Callable[[], None]:
 
 def training_task(settings: argparse.Namespace) -> Task:
     shape = [settings.batch_size or MODELS[settings.workload][0], *MODELS[settings.workload][1:]]
-    model = model_named(settings.workload).to(memory_format=torch.channels_last)
+    layout = torch.contiguous_format if settings.channels_first else torch.channels_last
+    model = model_named(settings.workload.removesuffix("-single")).to(memory_format=layout)
+    model.train(settings.workload != "mlp-single")  # BatchNorm can take no statistics of one sample
     parameters = list(model.parameters())
     optimizer = torch.optim.AdamW(parameters, fused=True)
     if settings.workload.startswith("gpt"):
@@ -56,8 +71,9 @@ def training_task(settings: argparse.Namespace) -> Task:
         batch = torch.randint(classes, (shape[0], settings.tokens or shape[1]))
         targets = torch.zeros_like(batch)
     else:
-        classes = CLASSES
+        classes = model[-1].out_features
         batch = torch.randn(shape)
+        batch = batch.to(memory_format=layout) if batch.dim() == 4 else batch
         targets = torch.zeros(shape[0], dtype=torch.int64)
 
     if distributed.is_initialized():
@@ -132,6 +148,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int)
     parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--compile", action="store_true", help="the model and the loss")
+    parser.add_argument("--channels-first", action="store_true", help="for images (default: channels last)")
     parser.add_argument("--rendezvous", type=Path, help="under mpirun: a file through which the ranks find each other")
     settings = parser.parse_args()
 
@@ -150,7 +167,7 @@ def main() -> None:
     wait = torch.cuda.synchronize if on_gpu else lambda: None
     run_for(task, wait, 0, 1)  # compiling does not count as warming up
     run_for(task, wait, settings.seconds / 4, 1)
-    ms_per_step = run_for(task, wait, settings.seconds, 5)
+    ms_per_step = run_for(task, wait, settings.seconds, 3)
     result = {
         "ms_per_step": ms_per_step,
         "samples_per_s": 1e3 * ranks * task.samples / ms_per_step,

@@ -1,7 +1,8 @@
-"""The models of examples/models in PyTorch, under the same state names. The benchmark and scripts/parity use them."""
+"""The models of examples/models and bench/models.c in PyTorch, under the same state names."""
 
 import itertools
 from collections import OrderedDict
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -19,8 +20,8 @@ def named_sequence(**children: nn.Module) -> nn.Module:
     return nn.Sequential(OrderedDict(children))
 
 
-def convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Module:
-    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+def convolution(inputs: int, outputs: int, kernel: int, stride: int, groups: int = 1) -> nn.Module:
+    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
 
 
 class ResidualBlock(nn.Module):
@@ -59,6 +60,27 @@ def resnet() -> nn.Module:
 def resnet18() -> nn.Module:
     stem = {"conv1": convolution(3, 64, 7, 2), "bn1": nn.BatchNorm2d(64), "relu": nn.ReLU(inplace=True)}
     return residual_network(stem | {"maxpool": nn.MaxPool2d(3, 2, 1)}, width=64, stages=4, depth=2, classes=1000)
+
+
+def convolution_stack(shapes: list[tuple[int, int, int, int]], classes: int) -> nn.Module:
+    """Each shape is a convolution's outputs, kernel, stride and groups."""
+    layers: list[nn.Module] = []
+    channels = 3
+    for shape in shapes:
+        layers += [convolution(channels, *shape), nn.BatchNorm2d(shape[0]), nn.ReLU(inplace=True)]
+        channels = shape[0]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes))
+
+
+def odd_cnn() -> nn.Module:
+    return convolution_stack([(19, 5, 1, 1), (37, 3, 2, 1), (53, 3, 1, 1), (75, 1, 1, 1), (101, 3, 2, 1)], classes=13)
+
+
+def mobilenet() -> nn.Module:
+    shapes = [(32, 3, 2, 1)]
+    for inputs, width in itertools.pairwise([32, 64, 128, 128, 256, 256, *[512] * 6, 1024, 1024]):
+        shapes += [(inputs, 3, 2 if 32 < inputs < width else 1, inputs), (width, 1, 1, 1)]
+    return convolution_stack(shapes, classes=1000)
 
 
 class SelfAttention(nn.Module):
@@ -106,11 +128,19 @@ class Gpt(nn.Module):
 
 
 def model_named(name: str) -> nn.Module:
-    if name in ("tiny", "mlp"):
-        return perceptron([64, 64] if name == "tiny" else [784, 512, 256], classes=10)
-    if name in ("gpt", "gpt2"):
-        return Gpt(256, 128, 4, 128, 4) if name == "gpt" else Gpt(50257, 1024, 12, 768, 12)
-    return {"resnet": resnet, "resnet18": resnet18}[name]()
+    makers: dict[str, Callable[[], nn.Module]] = {
+        "tiny": lambda: perceptron([64, 64], classes=10),
+        "mlp": lambda: perceptron([784, 512, 256], classes=10),
+        "mlp-odd": lambda: perceptron([619, 1001, 333, 77], classes=13),
+        "resnet": resnet,
+        "resnet18": resnet18,
+        "mobilenet": mobilenet,
+        "cnn-odd": odd_cnn,
+        "gpt": lambda: Gpt(256, 128, 4, 128, 4),
+        "gpt2": lambda: Gpt(50257, 1024, 12, 768, 12),
+        "gpt-odd": lambda: Gpt(1003, 101, 3, 210, 5),
+    }
+    return makers[name]()
 
 
 def mean_loss(logits: Tensor, targets: Tensor) -> Tensor:

@@ -11,6 +11,8 @@
 /* Classifiers, which give [N, classes]. `dropout` comes before the last layer, and leaves the state's names alone. */
 typedef wk_module *(*classifier_fn)(int64_t inputs, int64_t classes, double dropout);
 
+/* For [N, widths[0]]: Linear, BatchNorm and ReLU to each further width, and a last Linear. */
+wk_module *perceptron_new(wk_ints widths, int64_t classes, double dropout);
 /* For [N, inputs]: Linear to 512, BatchNorm, ReLU, Linear to 256, BatchNorm, ReLU, Linear. */
 wk_module *mlp_new(int64_t inputs, int64_t classes, double dropout);
 /* For [N, inputs]: Linear to 64, BatchNorm, ReLU, Linear. */

@@ -10,7 +10,7 @@ static void append(wk_module *model, int *count, wk_module *layer) {
     wk_add_module(model, name, layer);
 }
 
-static wk_module *perceptron_new(wk_ints widths, int64_t classes, double dropout) {
+wk_module *perceptron_new(wk_ints widths, int64_t classes, double dropout) {
     wk_module *model = wk_sequential_new((wk_modules){NULL, 0});
     int count = 0;
     for (int i = 1; i < widths.n; i++) {

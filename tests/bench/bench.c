@@ -9,8 +9,9 @@ static const struct {
     const char *name;
     json_int_t parameters, flops, bytes;
 } workloads[] = {
-    {"tiny", 4938, 647168, 0},       {"mlp", 537354, 308150272, 0},        {"resnet", 77754, 3574382592, 0},
-    {"gpt", 842496, 10871635968, 0}, {"update-small", 288000, 0, 9216000},
+    {"tiny", 4938, 647168, 0},         {"mlp", 537354, 308150272, 0},        {"resnet", 77754, 3574382592, 0},
+    {"gpt", 842496, 10871635968, 0},   {"update-small", 288000, 0, 9216000}, {"mlp-odd", 983840, 449917622, 0},
+    {"cnn-odd", 99447, 2303461758, 0}, {"mlp-single", 537354, 2407424, 0},   {"gpt-single", 842496, 679477248, 0},
 };
 
 TEST_EACH(a_workload_prints_one_line_of_json_with_its_size, COUNT_OF(workloads)) {
