@@ -226,7 +226,7 @@ static wk_status multihead_forward(wk_module *self, wk_tensors inputs, wk_tensor
 }
 
 wk_tensor *wk_multihead_attention_forward(wk_module *module, wk_tensor *query, wk_tensor *key, wk_tensor *value,
-                                          wk_tensor **weights, const wk_multihead_attention_forward_options *options) {
+                                          const wk_multihead_attention_forward_options *options, wk_tensor **weights) {
     wk_tensor *results[2] = {NULL, NULL};
     if (!wki_module_check(module, "multihead_attention_forward") && module->forward_many != multihead_forward) {
         wk_error_set(WK_ERROR_ARGUMENT, "multihead_attention_forward(): the module is a %s", module->type_name);

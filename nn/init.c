@@ -158,7 +158,7 @@ wk_tensor *wk_init_kaiming_normal_(wk_tensor *self, const wk_kaiming_options *op
 /* The last step of those that work on a copy. If anything was refused, the generator goes back to `offset`. */
 static wk_tensor *commit(wk_tensor *self, wk_tensor *values, wk_generator *generator, uint64_t offset) {
     if (!wk_copy_(self, values)) {
-        wk_generator_set(generator, wk_generator_seed(generator), offset);
+        wk_generator_set(generator, wk_generator_get_seed(generator), offset);
     }
     return self;
 }
@@ -186,7 +186,7 @@ wk_tensor *wk_init_orthogonal_(wk_tensor *self, double gain, wk_generator *gener
     if (require_weight(self, fabs(gain)) || wk_numel(self) == 0) {
         return end(f, self);
     }
-    uint64_t offset = wk_generator_offset(generator);
+    uint64_t offset = wk_generator_get_offset(generator);
     int64_t rows = wk_size(self, 0);
     int64_t columns = wk_numel(self) / rows;
     wk_ints wide = rows <= columns ? WK_INTS(rows, columns) : WK_INTS(columns, rows);
@@ -258,7 +258,7 @@ wk_tensor *wk_init_trunc_normal_(wk_tensor *self, double mean, double std, doubl
     if (require_floating(self) || wk_numel(self) == 0) {
         return end(f, self);
     }
-    uint64_t offset = wk_generator_offset(generator);
+    uint64_t offset = wk_generator_get_offset(generator);
     wk_tensor *z = wk_empty(wk_shape(self), wk_dtype_of(self) == WK_F64 ? WK_F64 : WK_F32, wk_device_of(self));
     wk_add_scalar_(wk_mul_scalar_(draw_truncated(z, range), sign * std), mean);
     return end(f, commit(self, wk_clamp_(z, wk_scalar(low), wk_scalar(high)), generator, offset));

@@ -135,8 +135,7 @@ static void add_to_listing(walk *self, const char *path, wk_tensor *tensor) {
     }
 }
 
-static wk_tensors list_members(const wk_module *module, wki_member_kind kind, const char *const **names,
-                               const char *call) {
+static wk_tensors list_members(const wk_module *module, wki_member_kind kind, wk_strings *names, const char *call) {
     listing list = {.walk = {.named = names != NULL, .visit = add_to_listing}};
     list.walk.kinds[kind] = true;
     if (!wki_module_check(module, call)) {
@@ -150,7 +149,7 @@ static wk_tensors list_members(const wk_module *module, wki_member_kind kind, co
     }
     wk_tensors result = wk_error() ? WK_NO_TENSORS : wki_share_list((wk_tensors){list.tensors, list.count});
     if (names) {
-        *names = wk_error() ? NULL : list.names;
+        *names = (wk_strings){wk_error() ? NULL : list.names, result.n};
     }
     wki_free(list.seen.slots);
     wki_free(list.tensors);
@@ -165,11 +164,11 @@ wk_tensors wk_buffers(const wk_module *module) {
     return list_members(module, WKI_BUFFER, NULL, "buffers");
 }
 
-wk_tensors wk_named_parameters(const wk_module *module, const char *const **names) {
+wk_tensors wk_named_parameters(const wk_module *module, wk_strings *names) {
     return list_members(module, WKI_PARAMETER, names, "named_parameters");
 }
 
-wk_tensors wk_named_buffers(const wk_module *module, const char *const **names) {
+wk_tensors wk_named_buffers(const wk_module *module, wk_strings *names) {
     return list_members(module, WKI_BUFFER, names, "named_buffers");
 }
 

@@ -123,7 +123,7 @@ typedef struct {
     size_t row_count;
     /* Each once, in the order in which the rows meet them, and how many they have met. */
     wk_tensors parameters;
-    const char *const *names;
+    wk_strings names;
     size_t met;
 } table;
 
@@ -144,7 +144,7 @@ static void meet_parameter(table *t, row *r, wki_member parameter) {
     while (t->parameters.v[first] != parameter.tensor) {
         first++;
     }
-    append(&r->notes, "%s%s tied to %s", *r->notes.text ? ", " : "", parameter.name, t->names[first]);
+    append(&r->notes, "%s%s tied to %s", *r->notes.text ? ", " : "", parameter.name, t->names.v[first]);
 }
 
 /* `name` is NULL for the root. */
@@ -210,8 +210,8 @@ static stand_in *put_copies_of_buffers(const table *t) {
 
 static void run_example(table *t, wk_module *module, wk_tensors inputs) {
     bool grad_enabled = wk_set_grad_enabled(false);
-    uint64_t seed = wk_generator_seed(NULL);
-    uint64_t offset = wk_generator_offset(NULL);
+    uint64_t seed = wk_generator_get_seed(NULL);
+    uint64_t offset = wk_generator_get_offset(NULL);
     const wki_module_modes *modes = wki_module_save_modes(module);
     wk_tensor **copies = wki_scope_alloc(inputs.n, sizeof *copies);
     for (size_t i = 0; copies && i < inputs.n; i++) {

@@ -28,10 +28,14 @@ static const wk_optimizer_rule *given_rule(const wki_group *group) {
 static void update_elements(const void *context, wk_dtype dtype, void *const *values, int64_t count, int64_t step) {
     const wki_group *group = context;
     const wk_optimizer_rule *rule = given_rule(group);
-    wk_element_update update = {
-        group->values.v[WKI_LR], &group->values.v[WKI_FIRST_OWN], count, step, values[WKI_PARAMETER], values[WKI_GRAD],
-        .user = rule->user};
-    memcpy(update.state, &values[WKI_STATE], sizeof update.state);
+    wk_element_update update = {group->values.v[WKI_LR],
+                                &group->values.v[WKI_FIRST_OWN],
+                                count,
+                                step,
+                                values[WKI_PARAMETER],
+                                values[WKI_GRAD],
+                                &values[WKI_STATE],
+                                rule->user};
     (dtype == WK_F64 ? rule->update_doubles : rule->update_floats)(&update);
 }
 
@@ -48,6 +52,7 @@ static bool can_update_elements(const wki_group_step *step) {
 /* What the user's `update` gets, and the copies that go before and after it. */
 typedef struct {
     wk_tensor_update update;
+    wk_tensors state[WK_MAX_OPTIMIZER_STATE];
     wki_step_job *clips; /* these count the step, and copy the gradients if they are to be clipped */
     /* The host cannot tell in time whether another device skips the step. So all that `update` writes is copied first,
      * and the device copies it back if it does. */
@@ -119,9 +124,10 @@ static wk_status prepare(wki_group_step *step) {
                                    .grads = {lists, t->count},
                                    .steps = {lists + n, t->count},
                                    .parameters = {lists + 2 * n, t->count},
+                                   .state = t->state,
                                    .user = rule->user};
     for (size_t k = 0; k < rule->state_count; k++) {
-        t->update.state[k] = (wk_tensors){lists + (3 + k) * n, t->count};
+        t->state[k] = (wk_tensors){lists + (3 + k) * n, t->count};
     }
     step->prepared = t;
     return wk_error();

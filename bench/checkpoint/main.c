@@ -46,7 +46,7 @@ static wk_state *new_state(const settings *chosen) {
 static void transfer_plainly(const wk_state *state, const char *path, bool writing) {
     int file = open(path, writing ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY, 0600);
     bool fine = file >= 0;
-    for (size_t i = 0; fine && i < wk_state_size(state); i++) {
+    for (size_t i = 0; fine && i < wk_state_len(state); i++) {
         wk_scope scope = wk_scope_begin();
         wk_tensor *tensor = wk_state_get_tensor(state, wk_state_name(state, i));
         char *data = wk_data_ptr(tensor);

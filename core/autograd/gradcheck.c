@@ -185,7 +185,7 @@ wk_status wk_gradcheck(wk_tensor_fn fn, wk_tensors inputs, void *user, const wk_
     wk_scope scope = wk_scope_begin();
     bool was_enabled = wk_set_grad_enabled(true);
     wk_gradcheck_options o = WK_GRADCHECK_DEFAULTS;
-    problem p = {fn, user, inputs, &o, "", wk_generator_seed(NULL), wk_generator_offset(NULL)};
+    problem p = {fn, user, inputs, &o, "", wk_generator_get_seed(NULL), wk_generator_get_offset(NULL)};
     wki_options_read(&o, options, "wk_gradcheck_options");
     if (!fn || (inputs.n && !inputs.v)) {
         wki_fail(WK_ERROR_ARGUMENT, "the %s is NULL", fn ? "list of inputs" : "function");

@@ -24,7 +24,7 @@ static wk_status fail_for_plugin(wk_status status, const char *format, va_list a
     return wki_fail(status, "%s", message);
 }
 
-static const wki_plugin_host host = {fail_for_plugin, wki_current_site, wk_dtype_size, wk_allows_tf32,
+static const wki_plugin_host host = {fail_for_plugin, wki_current_site, wk_dtype_size, wk_get_tf32,
                                      wki_environment_flag};
 
 /* The folder of the file that holds this code. The kernel's name for that file is absolute, where dladdr's may depend

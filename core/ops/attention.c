@@ -338,11 +338,11 @@ wk_tensor *wk_scaled_dot_product_attention(wk_tensor *query, wk_tensor *key, wk_
     wki_options_read(&a.options, options, "wk_attention_options");
     wki_leave(entered);
     wk_generator *generator = a.options.generator;
-    uint64_t offset = wk_generator_offset(generator);
+    uint64_t offset = wk_generator_get_offset(generator);
     wk_tensor *result = wki_run(WKI_CALL_OF(attention_op, .attributes = &a, .attributes_size = sizeof a,
                                             .inputs = WK_TENSORS(query, key, value, a.options.attn_mask)));
     if (!result) { /* a call that fails takes no draw */
-        wk_generator_set(generator, wk_generator_seed(generator), offset);
+        wk_generator_set(generator, wk_generator_get_seed(generator), offset);
     }
     return result;
 }

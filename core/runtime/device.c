@@ -82,6 +82,6 @@ bool wk_set_tf32(bool on) {
     return atomic_exchange(&tf32, on);
 }
 
-bool wk_allows_tf32(void) {
+bool wk_get_tf32(void) {
     return tf32;
 }

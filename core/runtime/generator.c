@@ -34,11 +34,11 @@ void wk_manual_seed(uint64_t seed) {
     wk_generator_set(NULL, seed, 0);
 }
 
-uint64_t wk_generator_seed(const wk_generator *generator) {
+uint64_t wk_generator_get_seed(const wk_generator *generator) {
     return (uint64_t)(generator ? generator : &threads_own)->seed;
 }
 
-uint64_t wk_generator_offset(const wk_generator *generator) {
+uint64_t wk_generator_get_offset(const wk_generator *generator) {
     return (uint64_t)(generator ? generator : &threads_own)->offset;
 }
 
@@ -50,7 +50,7 @@ wk_status wk_generator_state(wk_generator *generator, wk_state *state, const cha
 
 wk_status wki_next_draw(wk_generator *generator, wki_draw *draw) {
     if (!wki_region_replay_draw(draw)) {
-        *draw = (wki_draw){wk_generator_seed(generator), wk_generator_offset(generator)};
+        *draw = (wki_draw){wk_generator_get_seed(generator), wk_generator_get_offset(generator)};
     }
     if (wk_error() || wki_region_note_draw(*draw)) {
         return wk_error();

@@ -292,16 +292,16 @@ wk_status wk_state_on_unexpected(wk_state *state, const char *prefix, wk_bind_fn
     return add_listener("state_on_unexpected", state, prefix, (wki_load_listener){.bind = bind, .user = user});
 }
 
-size_t wk_state_size(const wk_state *state) {
+size_t wk_state_len(const wk_state *state) {
     if (!state) {
-        refuse("state_size", WK_ERROR_ARGUMENT, NULL, "the state is NULL");
+        refuse("state_len", WK_ERROR_ARGUMENT, NULL, "the state is NULL");
         return 0;
     }
     return state->count;
 }
 
 static const wki_entry *entry_at(const char *call, const wk_state *state, size_t index) {
-    if (index >= wk_state_size(state)) {
+    if (index >= wk_state_len(state)) {
         refuse(call, WK_ERROR_INDEX, NULL, "the index is past the last entry");
         return NULL;
     }

@@ -20,9 +20,22 @@ wk_status wk_load_options_init(wk_load_options *options, size_t size) {
     return wki_options_init(options, size, &load_defaults, "wk_load_options");
 }
 
+static wk_status check_patterns(wk_strings patterns, const char *option) {
+    for (size_t i = 0; i < patterns.n; i++) {
+        if (!patterns.v || !patterns.v[i]) {
+            return wki_fail(WK_ERROR_ARGUMENT, "pattern %zu of `%s` is NULL", i, option);
+        }
+    }
+    return WK_OK;
+}
+
 wk_status wki_load_options_read(wk_load_options *options, const wk_load_options *given) {
     *options = load_defaults;
-    return wk_error() ? wk_error() : wki_options_read(options, given, "wk_load_options");
+    if (!wk_error() && !wki_options_read(options, given, "wk_load_options")) {
+        check_patterns(options->ignore, "ignore");
+        check_patterns(options->transpose, "transpose");
+    }
+    return wk_error();
 }
 
 static const char *destination_prefix(const wk_load_options *options) {
@@ -91,8 +104,8 @@ static int compare_name_to_match(const void *name, const void *match) {
 }
 
 static bool is_ignored(const wk_load_options *options, const char *name) {
-    for (const char *const *pattern = options->ignore; pattern && *pattern; pattern++) {
-        if (fnmatch(*pattern, name, 0) == 0) {
+    for (size_t i = 0; i < options->ignore.n; i++) {
+        if (fnmatch(options->ignore.v[i], name, 0) == 0) {
             return true;
         }
     }
@@ -148,8 +161,8 @@ static wk_status select_entries(wki_load *load, const wk_state *state, const wk_
         }
     }
     qsort(load->matches, load->count, sizeof *load->matches, compare_matches);
-    for (const char *const *pattern = options->transpose; pattern && *pattern; pattern++) {
-        transpose_matrices(load, *pattern);
+    for (size_t i = 0; i < options->transpose.n; i++) {
+        transpose_matrices(load, options->transpose.v[i]);
     }
     return wk_error();
 }

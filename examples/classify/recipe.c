@@ -92,7 +92,7 @@ wk_status recipe_load(recipe *self, const char *checkpoint) {
     wk_load_options options = WK_LOAD_DEFAULTS;
     options.prefix = PREFIX;
     wk_state *state = wk_checkpoint_read(checkpoint, &options);
-    if (state && wk_state_size(state) == 0) {
+    if (state && wk_state_len(state) == 0) {
         wk_error_set(WK_ERROR_MISMATCH, "'%s' was not saved by wick-classify: it has no class names", checkpoint);
     }
     self->model = scope_text(wk_state_get_text(state, PREFIX "model"));

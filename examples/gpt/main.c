@@ -28,18 +28,17 @@ static const char *find_own_sources(void) {
 
 static wk_dataset *read_windows(const gpt_flags *flags, gpt_config config) {
     const char *own_sources = flags->data_count ? NULL : find_own_sources();
-    const char *const *paths = own_sources ? &own_sources : flags->data;
-    size_t count = own_sources ? 1 : flags->data_count;
-    for (size_t i = 0; i < count && config.vocabulary != BYTE_VOCABULARY; i++) {
-        if (!strcasestr(basename(paths[i]), ".npy")) {
+    wk_strings paths = own_sources ? WK_STRINGS(own_sources) : (wk_strings){flags->data, flags->data_count};
+    for (size_t i = 0; i < paths.n && config.vocabulary != BYTE_VOCABULARY; i++) {
+        if (!strcasestr(basename(paths.v[i]), ".npy")) {
             wk_error_set(WK_ERROR_ARGUMENT,
                          "'%s' would be read as bytes, but the model has %" PRId64 " tokens. Give a .npy of their ids",
-                         paths[i], config.vocabulary);
+                         paths.v[i], config.vocabulary);
         }
     }
     wk_token_options options = WK_TOKEN_DEFAULTS;
     options.stride = 1; /* a window may start anywhere */
-    return wk_token_files_dataset(paths, count, choose_window(flags, config), &options);
+    return wk_token_files_dataset(paths, choose_window(flags, config), &options);
 }
 
 /* Matrices decay. Biases and the norms' gains, which come second, do not. */
@@ -74,7 +73,7 @@ static const wk_fit_report *fit(const gpt_flags *flags, gpt_config config, wk_da
 
     wk_fit_options options = fit_options_from(training);
     options.steps = flags->steps;
-    options.classes = WK_CLASSES_LAST;
+    options.class_dim = WK_CLASS_DIM_LAST;
     options.schedule = wk_warmup_schedule_new(warm_up, 1 / (double)(warm_up + 1),
                                               wk_cosine_schedule_new(flags->steps - warm_up, FINAL_RATE_FACTOR));
     /* Shuffled, so that the few batches of an evaluation come from all over the held-out part. */

@@ -55,7 +55,7 @@ gpt_config read_sizes(const char *checkpoint) {
     options.prefix = PREFIX;
     options.rename = "";
     wk_state *state = wk_checkpoint_read(checkpoint, &options);
-    if (state && wk_state_size(state) == 0) {
+    if (state && wk_state_len(state) == 0) {
         wk_error_set(WK_ERROR_MISMATCH, "'%s' was not saved by wick-gpt: it has no sizes of a model", checkpoint);
     }
     gpt_config config = {0};

@@ -104,14 +104,14 @@ wk_module *gpt_skeleton_new(gpt_config config) {
 wk_module *gpt_new(gpt_config config) {
     wk_module *self = gpt_skeleton_new(config);
     wk_scope scope = wk_scope_begin();
-    const char *const *names = NULL;
+    wk_strings names;
     wk_tensors parameters = wk_named_parameters(self, &names);
     for (size_t i = 0; i < parameters.n; i++) {
         if (wk_dim(parameters.v[i]) == 2) {
             /* Two projections a layer add to the residual stream, whose variance should not grow with the depth. */
-            double shrink = strstr(names[i], "c_proj") ? sqrt(2 * (double)config.layers) : 1;
+            double shrink = strstr(names.v[i], "c_proj") ? sqrt(2 * (double)config.layers) : 1;
             wk_init_normal_(parameters.v[i], 0, INITIAL_DEVIATION / shrink, NULL);
-        } else if (strstr(names[i], "bias")) {
+        } else if (strstr(names.v[i], "bias")) {
             wk_init_zeros_(parameters.v[i]);
         }
     }

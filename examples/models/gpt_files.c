@@ -12,8 +12,7 @@ enum { HEAD_WIDTH = 64 };
 static const char OUTER_PREFIX[] = "transformer.";
 /* No weight's shape shows the number of heads. A text lies in the file's metadata, which other programs pass over. */
 static const char HEADS[] = "n_head";
-static const char *const TRANSPOSED[] = {"*.c_*.weight", NULL};
-static const char *const NOT_WEIGHTS[] = {"*.attn.bias", "*.attn.masked_bias", HEADS, NULL};
+static const char TRANSPOSED[] = "*.c_*.weight";
 
 static bool matches(const char *pattern, const char *name) {
     return fnmatch(pattern, name, 0) == 0;
@@ -23,7 +22,7 @@ static bool matches(const char *pattern, const char *name) {
 static gpt_config read_sizes(const char *path, const char **prefix) {
     gpt_config config = {0};
     wk_checkpoint *file = wk_checkpoint_open(path, NULL);
-    for (size_t i = 0; file && i < wk_checkpoint_size(file); i++) {
+    for (size_t i = 0; file && i < wk_checkpoint_len(file); i++) {
         const char *name = wk_checkpoint_name(file, i);
         wk_ints shape = wk_checkpoint_shape(file, i);
         if (strncmp(name, OUTER_PREFIX, strlen(OUTER_PREFIX)) == 0) {
@@ -61,8 +60,8 @@ wk_module *gpt_load_published(gpt_config config, const char *path) {
     wk_load_options options = WK_LOAD_DEFAULTS;
     read_sizes(path, &options.prefix);
     options.rename = "";
-    options.transpose = TRANSPOSED;
-    options.ignore = NOT_WEIGHTS;
+    options.transpose = WK_STRINGS(TRANSPOSED);
+    options.ignore = WK_STRINGS("*.attn.bias", "*.attn.masked_bias", HEADS);
     wk_module *model = gpt_skeleton_new(config);
     wk_state *state = wk_state_new();
     wk_module_state(model, state, NULL);
@@ -80,11 +79,11 @@ wk_status gpt_save_published(wk_module *model, const char *path) {
     snprintf(heads, sizeof heads, "%" PRId64, config->heads);
     wk_scope scope = wk_scope_begin();
     wk_state *state = wk_state_new();
-    const char *const *names = NULL;
+    wk_strings names;
     wk_tensors parameters = wk_named_parameters(model, &names);
     for (size_t i = 0; i < parameters.n; i++) {
         wk_tensor *t = wk_detach(parameters.v[i]);
-        wk_state_add_tensor(state, NULL, names[i], matches(TRANSPOSED[0], names[i]) ? wk_transpose(t, 0, 1) : t);
+        wk_state_add_tensor(state, NULL, names.v[i], matches(TRANSPOSED, names.v[i]) ? wk_transpose(t, 0, 1) : t);
     }
     wk_state_add_text(state, NULL, HEADS, heads);
     wk_save_options options = WK_SAVE_DEFAULTS;

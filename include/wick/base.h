@@ -44,6 +44,13 @@ typedef struct {
     size_t n;
 } wk_tensors;
 
+/* The same for texts: WK_STRINGS("height", "weight"). A list that a call returns belongs to the innermost scope, and is
+ * empty on failure. */
+typedef struct {
+    const char *const *v;
+    size_t n;
+} wk_strings;
+
 #ifdef __cplusplus
 #include <initializer_list>
 template <typename... T> inline wk_ints wk_make_ints(T... values) {
@@ -52,12 +59,16 @@ template <typename... T> inline wk_ints wk_make_ints(T... values) {
 inline wk_tensors wk_make_tensors(std::initializer_list<wk_tensor *> list) {
     return wk_tensors{list.begin(), list.size()};
 }
+inline wk_strings wk_make_strings(std::initializer_list<const char *> list) {
+    return wk_strings{list.begin(), list.size()};
+}
 #define WK_CPU (wk_device{WK_DEVICE_CPU, 0})
 #define WK_CUDA(index) (wk_device{WK_DEVICE_CUDA, static_cast<int>(index)})
 #define WK_INTS(...) wk_make_ints(__VA_ARGS__)
 #define WK_NO_DIMS (wk_ints{0, {0}})
 #define WK_TENSORS(...) wk_make_tensors({__VA_ARGS__})
 #define WK_NO_TENSORS (wk_tensors{nullptr, 0})
+#define WK_STRINGS(...) wk_make_strings({__VA_ARGS__})
 #else
 #define WK_CPU ((wk_device){WK_DEVICE_CPU, 0})
 #define WK_CUDA(index) ((wk_device){WK_DEVICE_CUDA, (index)})
@@ -66,6 +77,8 @@ inline wk_tensors wk_make_tensors(std::initializer_list<wk_tensor *> list) {
 #define WK_TENSORS(...) \
     ((wk_tensors){(wk_tensor *const[]){__VA_ARGS__}, sizeof((wk_tensor *[]){__VA_ARGS__}) / sizeof(wk_tensor *)})
 #define WK_NO_TENSORS ((wk_tensors){NULL, 0})
+#define WK_STRINGS(...) \
+    ((wk_strings){(const char *const[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(const char *)})
 #endif
 
 /* The version of the library that is loaded, such as "0.1.0". */

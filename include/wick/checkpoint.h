@@ -52,7 +52,7 @@ WK_API wk_checkpoint_format wk_checkpoint_format_of(const wk_checkpoint *checkpo
 WK_API int64_t wk_checkpoint_version(const wk_checkpoint *checkpoint);
 
 /* The entries, sorted by name. Strings last until the file is closed. */
-WK_API size_t wk_checkpoint_size(const wk_checkpoint *checkpoint);
+WK_API size_t wk_checkpoint_len(const wk_checkpoint *checkpoint);
 WK_API const char *wk_checkpoint_name(const wk_checkpoint *checkpoint, size_t index);
 /* How the entry is stored: "text", "float32", "float16", "uint32" and so on. */
 WK_API const char *wk_checkpoint_type(const wk_checkpoint *checkpoint, size_t index);

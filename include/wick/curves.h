@@ -13,7 +13,7 @@ WK_API void wk_curves_free(wk_curves *curves);
 /* Adds a point to each named curve. Steps never go down. A name is UTF-8 with no control character, and "val_loss"
  * shares a panel with "loss". A long curve is thinned to a few hundred means with their ranges, so memory does not grow
  * with the run. A value that is not finite is marked, and left out of the line. */
-WK_API wk_status wk_curves_add(wk_curves *curves, int64_t step, const wk_metric *values, size_t count);
+WK_API wk_status wk_curves_add(wk_curves *curves, int64_t step, wk_metrics values);
 
 /* Replaces the file atomically. Equal curves give equal bytes. */
 WK_API wk_status wk_curves_write_svg(const wk_curves *curves, const char *path);

@@ -5,6 +5,7 @@
 
 #include <wick/optimizer.h>
 
+/* Later versions may raise these. */
 enum { WK_MAX_HYPERPARAMETERS = 14, WK_MAX_OPTIMIZER_STATE = 4 };
 
 typedef struct {
@@ -19,9 +20,9 @@ typedef struct {
     double lr;
     const double *hyperparameters; /* in the rule's order */
     wk_tensors parameters;
-    wk_tensors grads; /* clipped already, and not to be written */
-    wk_tensors steps; /* int64, of rank 0: the parameter's steps, this one included */
-    wk_tensors state[WK_MAX_OPTIMIZER_STATE];
+    wk_tensors grads;        /* clipped already, and not to be written */
+    wk_tensors steps;        /* int64, of rank 0: the parameter's steps, this one included */
+    const wk_tensors *state; /* a list for each of the rule's state_names */
     void *user;
 } wk_tensor_update;
 
@@ -34,7 +35,7 @@ typedef struct {
     int64_t step; /* the parameter's steps, this one included */
     void *parameter;
     const void *grad; /* clipped already */
-    void *state[WK_MAX_OPTIMIZER_STATE];
+    void *const *state;
     void *user;
 } wk_element_update;
 

@@ -39,6 +39,6 @@ WK_API wk_tensor *wk_prefetch(wk_tensor *t, wk_device device);
 /* Lets float32 matrix products on GPUs round their inputs to TensorFloat-32, which has 10 bits of fraction. It holds
  * for all threads, and starts off. Returns what it was. */
 WK_API bool wk_set_tf32(bool on);
-WK_API bool wk_allows_tf32(void);
+WK_API bool wk_get_tf32(void);
 
 #endif

@@ -39,22 +39,23 @@ typedef void (*wk_metrics_fn)(wk_step *step, void *user);
 typedef wk_tensor *(*wk_weight_fn)(wk_batch batch, void *user);
 
 /* A metrics function that logs "accuracy", for a run that wants it in training too. */
-WK_API void wk_log_accuracy(wk_step *step, void *user);
+WK_API void wk_step_log_accuracy(wk_step *step, void *user);
 
 /* Where the outputs hold the classes' scores, for the built-in loss and for accuracy. */
 typedef enum {
-    WK_CLASSES_AUTO,  /* as the targets' shape tells. Where both of the next fit, the built-in loss refuses. */
-    WK_CLASSES_DIM_1, /* [N, C, ...], as wk_cross_entropy takes them */
-    WK_CLASSES_LAST   /* [N, ..., C], as a language model gives them */
-} wk_classes;
+    WK_CLASS_DIM_AUTO, /* as the targets' shape tells. Where both of the next fit, the built-in loss refuses. */
+    WK_CLASS_DIM_1,    /* [N, C, ...], as wk_cross_entropy takes them */
+    WK_CLASS_DIM_LAST  /* [N, ..., C], as a language model gives them */
+} wk_class_dim;
 
 typedef struct wk_evaluate_options {
     size_t size;
-    wk_loss_fn loss; /* NULL is wk_cross_entropy with its defaults */
-    wk_step_fn step; /* instead of wk_forward and `loss` */
-    wk_metrics_fn metrics;
-    wk_weight_fn weight; /* NULL is the batch's samples or, for the built-in loss, its targets that are not ignored */
-    wk_classes classes;
+    wk_loss_fn loss_fn; /* NULL is wk_cross_entropy with its defaults */
+    wk_step_fn step_fn; /* instead of wk_forward and `loss_fn` */
+    wk_metrics_fn metrics_fn;
+    wk_weight_fn
+        weight_fn; /* NULL is the batch's samples or, for the built-in loss, its targets that are not ignored */
+    wk_class_dim class_dim;
     wk_dtype precision;  /* WK_BF16 runs the forward and the loss under autocast; WK_F32 leaves that as it is */
     int64_t max_batches; /* only so many, from the first on; 0 for all */
     void *user;
@@ -62,7 +63,7 @@ typedef struct wk_evaluate_options {
     wk_comm *comm;
 } wk_evaluate_options;
 #define WK_EVALUATE_DEFAULTS \
-    { sizeof(wk_evaluate_options), NULL, NULL, NULL, NULL, WK_CLASSES_AUTO, WK_F32, 0, NULL, false, NULL }
+    { sizeof(wk_evaluate_options), NULL, NULL, NULL, NULL, WK_CLASS_DIM_AUTO, WK_F32, 0, NULL, false, NULL }
 WK_API wk_status wk_evaluate_options_init(wk_evaluate_options *options, size_t size);
 
 /* Only the library makes these, so later versions may append fields. */
@@ -72,7 +73,7 @@ typedef struct {
     /* The share of targets that the largest score names, unless the user logs an "accuracy". Negative targets do not
      * count. NaN unless the targets are classes. */
     double accuracy;
-    wk_metric_list metrics; /* those two and the user's, as "val_loss" and so on */
+    wk_metrics metrics; /* those two and the user's, as "val_loss" and so on */
 } wk_evaluation;
 
 /* Runs the loader's first epoch through the model, on the model's device, in eval mode and with gradients off, and then
@@ -99,7 +100,7 @@ typedef struct {
     double loss, lr, grad_norm; /* NaN before the first step. The rate is group 0's, the norm that before clipping. */
     int64_t skipped_steps;      /* so far, whose norm was not finite */
     double epoch_loss;          /* the mean of the epoch's finite losses so far */
-    wk_metric_list metrics;     /* "loss" and the user's, averaged since the last evaluation or the epoch's start */
+    wk_metrics metrics;         /* "loss" and the user's, averaged since the last evaluation or the epoch's start */
 
     const wk_evaluation *evaluation; /* the latest in this call, or NULL */
     double best_score;               /* of `monitor`, in the whole run; NaN if it has none yet */
@@ -124,14 +125,14 @@ typedef struct wk_fit_options {
     int64_t accumulate;
 
     /* As in wk_evaluate_options, for training and evaluation alike. */
-    wk_loss_fn loss;
-    wk_step_fn step;
-    wk_metrics_fn metrics;
-    wk_weight_fn weight;
-    wk_classes classes;
+    wk_loss_fn loss_fn;
+    wk_step_fn step_fn;
+    wk_metrics_fn metrics_fn;
+    wk_weight_fn weight_fn;
+    wk_class_dim class_dim;
     wk_dtype precision;
 
-    bool manual_update; /* in training, `step` also runs backward and the optimizers, as a GAN's must */
+    bool manual_update; /* in training, `step_fn` also runs backward and the optimizers, as a GAN's must */
     /* A step whose gradients' norm is NaN or infinite is never applied. It ends the run with an error or, with this
      * off, is counted. */
     bool error_if_nonfinite;
@@ -187,7 +188,7 @@ typedef struct wk_fit_options {
 /* clang-format off */
 #define WK_FIT_DEFAULTS \
     { sizeof(wk_fit_options), 1, 0, 0, 1, \
-      NULL, NULL, NULL, NULL, WK_CLASSES_AUTO, WK_F32, \
+      NULL, NULL, NULL, NULL, WK_CLASS_DIM_AUTO, WK_F32, \
       false, true, 0, NULL, NULL, \
       NULL, 0, 0, \
       NULL, WK_MONITOR_AUTO, 0, 0, NULL, \

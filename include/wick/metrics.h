@@ -11,27 +11,40 @@ typedef struct {
     double value;
 } wk_metric;
 
+/* A borrowed list, which lasts as WK_TENSORS does: WK_METRICS({"loss", loss}, {"lr", lr}). */
 typedef struct {
     const wk_metric *v;
     size_t n;
-} wk_metric_list;
+} wk_metrics;
+
+#ifdef __cplusplus
+inline wk_metrics wk_make_metrics(std::initializer_list<wk_metric> list) {
+    return wk_metrics{list.begin(), list.size()};
+}
+#define WK_METRICS(...) wk_make_metrics({__VA_ARGS__})
+#define WK_NO_METRICS (wk_metrics{nullptr, 0})
+#else
+#define WK_METRICS(...) \
+    ((wk_metrics){(const wk_metric[]){__VA_ARGS__}, sizeof((wk_metric[]){__VA_ARGS__}) / sizeof(wk_metric)})
+#define WK_NO_METRICS ((wk_metrics){NULL, 0})
+#endif
 
 /* The value of that name; NaN, with no error, if there is none. */
-WK_API double wk_metric_find(wk_metric_list list, const char *name);
+WK_API double wk_metrics_find(wk_metrics list, const char *name);
 
-typedef struct wk_metrics wk_metrics;
+typedef struct wk_metrics_file wk_metrics_file;
 
 /* Opens the file to go on after `step`. 0 empties it. For a resumed run, the lines up to `step` stay, and later ones
  * go, a half-written one too; a file that holds anything but such lines is refused and left alone. */
-WK_API wk_metrics *wk_metrics_open(const char *path, int64_t step);
-WK_API void wk_metrics_close(wk_metrics *metrics);
+WK_API wk_metrics_file *wk_metrics_file_open(const char *path, int64_t step);
+WK_API void wk_metrics_file_close(wk_metrics_file *file);
 
 /* Writes {"step":12,"loss":0.53} at once, with no buffer. Steps count from 1 and never go down. Names are distinct, in
  * UTF-8 with no control character, and a value that is not finite is written as null. */
-WK_API wk_status wk_metrics_write(wk_metrics *metrics, int64_t step, const wk_metric *values, size_t count);
+WK_API wk_status wk_metrics_file_write(wk_metrics_file *file, int64_t step, wk_metrics values);
 
 /* Waits until the lines are on the disk. Call it before saving the checkpoint that a resume would start from. */
-WK_API wk_status wk_metrics_sync(wk_metrics *metrics);
+WK_API wk_status wk_metrics_file_sync(wk_metrics_file *file);
 
 typedef struct wk_tensorboard wk_tensorboard;
 
@@ -40,7 +53,7 @@ typedef struct wk_tensorboard wk_tensorboard;
  * again the very bytes that it cut off, and a TensorBoard that is watching stays right. */
 WK_API wk_tensorboard *wk_tensorboard_open(const char *folder, int64_t step);
 WK_API void wk_tensorboard_close(wk_tensorboard *board);
-WK_API wk_status wk_tensorboard_write(wk_tensorboard *board, int64_t step, const wk_metric *values, size_t count);
+WK_API wk_status wk_tensorboard_write(wk_tensorboard *board, int64_t step, wk_metrics values);
 WK_API wk_status wk_tensorboard_sync(wk_tensorboard *board);
 
 typedef struct wk_progress wk_progress;
@@ -52,8 +65,7 @@ WK_API wk_progress *wk_progress_new(FILE *file, int64_t done, int64_t total);
 WK_API void wk_progress_free(wk_progress *progress);
 
 /* Shows `label`, which may be NULL, the count, the rate, the time left and the values. */
-WK_API wk_status wk_progress_update(wk_progress *progress, int64_t done, const char *label, const wk_metric *values,
-                                    size_t count);
+WK_API wk_status wk_progress_update(wk_progress *progress, int64_t done, const char *label, wk_metrics values);
 /* Prints a line that stays, above the bar. The newline is added. */
 WK_API wk_status wk_progress_print(wk_progress *progress, const char *format, ...) WK_PRINTF(2, 3);
 

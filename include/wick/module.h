@@ -45,9 +45,9 @@ WK_API bool wk_module_is_training(const wk_module *module);
 /* The tree's parameters or buffers in PyTorch's order, each once; an empty list on failure. */
 WK_API wk_tensors wk_parameters(const wk_module *module);
 WK_API wk_tensors wk_buffers(const wk_module *module);
-/* The same, storing in *names an array of their paths, which the scope owns. */
-WK_API wk_tensors wk_named_parameters(const wk_module *module, const char *const **names);
-WK_API wk_tensors wk_named_buffers(const wk_module *module, const char *const **names);
+/* The same, storing their paths in *names. */
+WK_API wk_tensors wk_named_parameters(const wk_module *module, wk_strings *names);
+WK_API wk_tensors wk_named_buffers(const wk_module *module, wk_strings *names);
 
 /* By path; WK_ERROR_NOT_FOUND if there is none. A child is borrowed from its parent, and "" is the module itself. */
 WK_API wk_tensor *wk_get_parameter(const wk_module *module, const char *path);

@@ -17,8 +17,8 @@ WK_API void wk_generator_free(wk_generator *generator);
 
 /* The whole state: the seed, and the offset, which each draw raises by one whatever its size. */
 WK_API void wk_generator_set(wk_generator *generator, uint64_t seed, uint64_t offset);
-WK_API uint64_t wk_generator_seed(const wk_generator *generator);
-WK_API uint64_t wk_generator_offset(const wk_generator *generator);
+WK_API uint64_t wk_generator_get_seed(const wk_generator *generator);
+WK_API uint64_t wk_generator_get_offset(const wk_generator *generator);
 /* Adds "seed" and "offset" to `state`, behind `prefix`. */
 WK_API wk_status wk_generator_state(wk_generator *generator, wk_state *state, const char *prefix);
 

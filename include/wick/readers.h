@@ -43,8 +43,7 @@ WK_API wk_status wk_token_options_init(wk_token_options *options, size_t size);
  * memory, so that thousands need not stay open. */
 WK_API wk_dataset *wk_token_dataset(const char *path, int64_t length, const wk_token_options *options);
 /* The same over several files, as if they were one: a window may span them, and any may be short or empty. */
-WK_API wk_dataset *wk_token_files_dataset(const char *const *paths, size_t count, int64_t length,
-                                          const wk_token_options *options);
+WK_API wk_dataset *wk_token_files_dataset(wk_strings paths, int64_t length, const wk_token_options *options);
 
 /* Holds out the last `fraction` of a token dataset's tokens, but at least one window, so that the two parts share none.
  * `rest` keeps the dataset's stride. The windows of `held_out` lie end to end, so an evaluation scores a token once. */

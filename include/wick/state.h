@@ -51,7 +51,7 @@ WK_API wk_status wk_state_on_load(wk_state *state, const char *prefix, void (*lo
 typedef enum { WK_STATE_TENSOR, WK_STATE_INT, WK_STATE_DOUBLE, WK_STATE_TEXT } wk_state_kind;
 
 /* The entries, in the order in which they were added. A name lasts as long as the list. */
-WK_API size_t wk_state_size(const wk_state *state);
+WK_API size_t wk_state_len(const wk_state *state);
 WK_API const char *wk_state_name(const wk_state *state, size_t index);
 WK_API wk_state_kind wk_state_kind_of(const wk_state *state, size_t index);
 WK_API bool wk_state_contains(const wk_state *state, const char *name);
@@ -85,14 +85,16 @@ typedef struct wk_load_options {
     void *user;
     /* The most bytes that a file can make the loader allocate. 0 is 256 MiB plus four times the file's size. */
     size_t memory_limit;
-    /* For another program's weights. Each is NULL, or shell patterns that end in a NULL, such as "h.*.attn.bias", for
+    /* For another program's weights. Each holds shell patterns, such as "h.*.attn.bias", for
      * the destination's names. Entries that match `ignore` are passed over on both sides, and the rest stay strict.
      * Those that match `transpose` are matrices that the source holds transposed; a pattern that matches none is an
      * error. */
-    const char *const *ignore, *const *transpose;
+    wk_strings ignore, transpose;
 } wk_load_options;
+/* clang-format off */
 #define WK_LOAD_DEFAULTS \
-    { sizeof(wk_load_options), NULL, NULL, false, NULL, NULL, 0, NULL, NULL }
+    { sizeof(wk_load_options), NULL, NULL, false, NULL, NULL, 0, {NULL, 0}, {NULL, 0} }
+/* clang-format on */
 WK_API wk_status wk_load_options_init(wk_load_options *options, size_t size);
 
 /* Copies `source` into `self` by name, all or nothing, with no history and with versions bumped. Shapes must agree.

@@ -11,12 +11,6 @@
 
 typedef struct wk_table wk_table;
 
-/* A borrowed list of texts. One that a call returns belongs to the innermost scope, and is empty on failure. */
-typedef struct {
-    const char *const *v;
-    size_t n;
-} wk_strings;
-
 enum { WK_HEADER_AUTO = 0, WK_HEADER_NONE = -1 };
 
 typedef struct wk_table_options {

@@ -57,7 +57,7 @@ TEST_EACH(gradients_statistics_and_draws_are_those_of_a_plain_run, 3) {
                                      : run_two_checkpointed(x, l);
         wk_generator_next(l->generator);
         wk_backward(wk_sum(y));
-        offsets[checkpointed] = wk_generator_offset(l->generator);
+        offsets[checkpointed] = wk_generator_get_offset(l->generator);
         wk_generator_free(l->generator);
     }
     assert_equal(wk_grad(layers[1].weight), wk_grad(layers[0].weight));
@@ -212,7 +212,7 @@ TEST(hooks_seeds_and_writes_through_data_take_effect_once) {
     wk_generator_next(NULL);
     wk_backward(y);
     assert_values(wk_cat(WK_TENSORS(wk_grad(x), e.count), 0), 2, 1);
-    ck_assert(e.hook_calls == 1 && wk_generator_offset(NULL) == 1);
+    ck_assert(e.hook_calls == 1 && wk_generator_get_offset(NULL) == 1);
 }
 
 typedef struct {

@@ -50,7 +50,7 @@ static learner learner_new(wk_comm *comm, wk_device device, double dropout) {
     self.options.steps = STEPS;
     self.options.max_grad_norm = 0.8;
     self.options.validation = batches_of(points(2), 6, false);
-    self.options.metrics = wk_log_accuracy;
+    self.options.metrics_fn = wk_step_log_accuracy;
     self.options.comm = comm;
     return self;
 }
@@ -80,10 +80,10 @@ static void assert_same_on_all_ranks(wk_comm *comm, wk_tensor *t) {
     assert_equal(t, wk_broadcast_(comm, wk_clone(t), 0));
 }
 
-static void assert_close_metrics(wk_metric_list metrics, wk_metric_list expected) {
+static void assert_close_metrics(wk_metrics metrics, wk_metrics expected) {
     ck_assert(metrics.n == 2 && expected.n == 2);
     for (size_t i = 0; i < metrics.n; i++) {
-        ck_assert_double_eq_tol(metrics.v[i].value, wk_metric_find(expected, metrics.v[i].name), 1e-12);
+        ck_assert_double_eq_tol(metrics.v[i].value, wk_metrics_find(expected, metrics.v[i].name), 1e-12);
     }
 }
 
@@ -123,7 +123,7 @@ DEVICE_RANKS_TEST(fit_takes_the_mean_over_the_samples_of_ranks_with_their_own_da
     wk_fit_options options = WK_FIT_DEFAULTS;
     options.comm = comm;
     options.own_data = true;
-    options.step = mean_output;
+    options.step_fn = mean_output;
     options.user = &rank;
     options.validation = batches_of(data, 2, false);
     wk_loader *loader = batches_of(data, 3, false);
@@ -132,7 +132,7 @@ DEVICE_RANKS_TEST(fit_takes_the_mean_over_the_samples_of_ranks_with_their_own_da
     options.stop_after = 1;
     const wk_fit_report *report = wk_fit(model, optimizer, loader, &options);
     assert_values(wk_grad(weight), 3.5);
-    ck_assert(wk_metric_find(report->metrics, "only_on_0") == 5 && wk_metric_find(report->metrics, "only_on_1") == 6);
+    ck_assert(wk_metrics_find(report->metrics, "only_on_0") == 5 && wk_metrics_find(report->metrics, "only_on_1") == 6);
     ck_assert_int_eq(report->evaluation->samples, 7);
     double bias = wk_item(wk_get_parameter(model, "bias"));
     ck_assert_double_eq_tol(report->evaluation->loss, wk_item(weight) * 74 / 7 + bias, 1e-5);
@@ -183,7 +183,7 @@ RANKS_TEST(fit_gives_each_rank_and_step_its_own_random_numbers, 3, 3) {
     double numbers[2] = {0, 0};
     learner run = learner_new(comm, WK_CPU, 0);
     wk_manual_seed(7);
-    run.options.metrics = draw_a_number;
+    run.options.metrics_fn = draw_a_number;
     run.options.user = numbers;
     learn(&run);
     finish(&run);
@@ -216,8 +216,8 @@ RANKS_TEST(fit_sums_the_gradients_of_a_group_that_a_callback_adds, 2, 2) {
     for (int i = 0; i < 2; i++) {
         learner run = learner_new(i ? comm : NULL, WK_CPU, 0);
         late_group group = {run.optimizer, temperatures[i] = F64(1)};
-        run.options.loss = tempered_loss;
-        run.options.weight = counted_targets;
+        run.options.loss_fn = tempered_loss;
+        run.options.weight_fn = counted_targets;
         run.options.on_step = add_temperature;
         run.options.user = &group;
         learn(&run);

@@ -45,7 +45,7 @@ static void resume(wk_comm *comm, wk_optimizer *to, wk_optimizer *from, wk_devic
     if (wk_comm_rank(comm) == 0) {
         wk_state_copy_(carried, saved, NULL);
     }
-    for (size_t i = 0; !wk_error() && i < wk_state_size(carried); i++) {
+    for (size_t i = 0; !wk_error() && i < wk_state_len(carried); i++) {
         if (wk_state_kind_of(carried, i) == WK_STATE_TENSOR) {
             wk_broadcast_(comm, wk_state_get_tensor(carried, wk_state_name(carried, i)), 0);
         }

@@ -108,7 +108,7 @@ TEST(exported_weights_are_fine_tuned_on_other_ids) {
     wk_state *published = wk_checkpoint_read("base.safetensors", NULL);
     assert_shape(wk_state_get_tensor(published, "h.0.mlp.c_fc.weight"), 32, 128);
     wk_state *bare = wk_state_new();
-    for (size_t i = 0; i < wk_state_size(published); i++) {
+    for (size_t i = 0; i < wk_state_len(published); i++) {
         const char *name = wk_state_name(published, i);
         if (wk_state_kind_of(published, i) != WK_STATE_TEXT) {
             wk_state_add_tensor(bare, NULL, name, wk_state_get_tensor(published, name));

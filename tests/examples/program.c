@@ -85,8 +85,8 @@ void assert_same_checkpoint(const char *path, const char *expected_path) {
     wk_state *state = wk_checkpoint_read(path, NULL);
     wk_state *expected = wk_checkpoint_read(expected_path, NULL);
     assert_ok();
-    ck_assert(wk_state_size(state) > 0 && wk_state_size(state) == wk_state_size(expected));
-    for (size_t i = 0; i < wk_state_size(expected); i++) {
+    ck_assert(wk_state_len(state) > 0 && wk_state_len(state) == wk_state_len(expected));
+    for (size_t i = 0; i < wk_state_len(expected); i++) {
         const char *name = wk_state_name(expected, i);
         if (wk_state_kind_of(expected, i) == WK_STATE_TEXT) {
             ck_assert_pstr_eq(wk_state_get_text(state, name), wk_state_get_text(expected, name));

@@ -37,21 +37,21 @@ wk_tensor *__wrap_wk_relu_(wk_tensor *self) {
     return note_relu(__real_wk_relu_(self));
 }
 
-static void add_copies(wk_state *record, const char *prefix, wk_tensors tensors, const char *const *names,
+static void add_copies(wk_state *record, const char *prefix, wk_tensors tensors, wk_strings names,
                        wk_tensor *(*part)(wk_tensor *)) {
     for (size_t i = 0; i < tensors.n; i++) {
-        wk_state_add_tensor(record, prefix, names[i], wk_clone(part(tensors.v[i])));
+        wk_state_add_tensor(record, prefix, names.v[i], wk_clone(part(tensors.v[i])));
     }
 }
 
 static void add_parameters(wk_state *record, const char *prefix, wk_module *model, wk_tensor *(*part)(wk_tensor *)) {
-    const char *const *names = NULL;
+    wk_strings names;
     wk_tensors parameters = wk_named_parameters(model, &names);
     add_copies(record, prefix, parameters, names, part);
 }
 
 static void add_buffers(wk_state *record, wk_module *model) {
-    const char *const *names = NULL;
+    wk_strings names;
     wk_tensors buffers = wk_named_buffers(model, &names);
     add_copies(record, "buffer/", buffers, names, wk_detach);
 }

@@ -15,12 +15,12 @@ static wk_tensor *noise(const trial *t, wk_ints shape, int exponent) {
 /* Biases and gains move off 0 and 1, where a mistake in their use would not show. */
 static void fill_parameters(const trial *t) {
     enum { VECTOR_EXPONENT = -3 };
-    const char *const *names = NULL;
+    wk_strings names;
     wk_tensors parameters = wk_named_parameters(t->model, &names);
     for (size_t i = 0; i < parameters.n; i++) {
         wk_tensor *p = wk_detach(parameters.v[i]);
         int exponent = wk_dim(p) == 1 ? VECTOR_EXPONENT : -ilogb((double)wk_numel(p) / (double)wk_size(p, 0)) / 2;
-        bool is_gain = wk_dim(p) == 1 && strstr(names[i], "weight");
+        bool is_gain = wk_dim(p) == 1 && strstr(names.v[i], "weight");
         wk_copy_(p, wk_add(noise(t, wk_shape(p), exponent), wk_scalar(is_gain)));
     }
 }

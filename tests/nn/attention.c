@@ -25,7 +25,7 @@ TEST(multihead_attention_starts_as_pytorchs_does_from_its_generator) {
     ck_assert_double_eq_tol(largest(packed, "out_proj.weight"), 0.05, 1e-4);
     ck_assert_double_eq(largest(packed, "in_proj_bias") + largest(packed, "out_proj.bias"), 0);
     ck_assert_double_eq_tol(wk_item(wk_std(wk_get_parameter(packed, "bias_v"), 1)), 0.05, 0.006);
-    ck_assert_uint_eq(wk_generator_offset(NULL), 0);
+    ck_assert_uint_eq(wk_generator_get_offset(NULL), 0);
     wk_generator_free(options.generator);
     wk_module_free(packed);
     wk_module_free(apart);
@@ -40,10 +40,10 @@ TEST(multihead_attention_drops_the_same_weights_whether_or_not_it_returns_them) 
     wk_manual_seed(1);
     wk_tensor *fused = wk_forward(layer, x);
     wk_manual_seed(1);
-    assert_close(wk_multihead_attention_forward(layer, x, x, x, &weights, NULL), fused, 1e-6);
+    assert_close(wk_multihead_attention_forward(layer, x, x, x, NULL, &weights), fused, 1e-6);
     assert_values(wk_min(weights), 0);
     wk_module_eval(layer);
-    assert_close(wk_multihead_attention_forward(layer, x, x, x, &weights, NULL),
+    assert_close(wk_multihead_attention_forward(layer, x, x, x, NULL, &weights),
                  wk_forward_many(layer, WK_TENSORS(x, wk_clone(x), x)).v[0], 1e-6);
     assert_close(wk_sum_dims(weights, WK_INTS(2), false), wk_ones(WK_INTS(2, 5), WK_F32, WK_CPU), 1e-6);
     wk_module_free(layer);
@@ -55,7 +55,7 @@ TEST_EACH(multihead_attention_gives_a_sample_that_is_all_padding_no_weights, 2) 
     options.key_padding_mask = wk_expand(TENSOR(WK_BOOL, WK_INTS(2, 1), 0, 1), WK_INTS(2, 5));
     wk_tensor *x = random_input();
     wk_tensor *weights;
-    wk_tensor *y = wk_multihead_attention_forward(layer, x, x, x, _i ? &weights : NULL, &options);
+    wk_tensor *y = wk_multihead_attention_forward(layer, x, x, x, &options, _i ? &weights : NULL);
     wk_backward(wk_sum(y));
     assert_values(wk_norm(wk_select(y, 1, 1), 1), 0);
     assert_values(wk_norm(wk_select(wk_grad(x), 1, 1), 1), 0);
@@ -77,10 +77,10 @@ TEST_EACH(multihead_attention_works_in_bfloat16_and_under_autocast, 4) {
     wk_tensor *given = wk_to_dtype(x, options.dtype);
     wk_tensor *weights;
     wk_set_autocast(autocast ? WK_BF16 : WK_F32);
-    wk_tensor *got = wk_multihead_attention_forward(rounded, given, given, given, _i % 2 ? &weights : NULL, &causal);
+    wk_tensor *got = wk_multihead_attention_forward(rounded, given, given, given, &causal, _i % 2 ? &weights : NULL);
     wk_set_autocast(WK_F32);
     ck_assert_int_eq(wk_dtype_of(got), WK_BF16);
-    wk_tensor *expected = wk_multihead_attention_forward(exact, x, x, x, NULL, &causal);
+    wk_tensor *expected = wk_multihead_attention_forward(exact, x, x, x, &causal, NULL);
     assert_close(got, expected, 0.02);
     wk_backward(wk_add(wk_mean(got), wk_mean(expected)));
     assert_close(wk_grad(wk_get_parameter(rounded, "in_proj_weight")),
@@ -99,7 +99,7 @@ TEST(multihead_attention_refuses_bad_settings_and_inputs) {
     wk_module *layer = wk_get_submodule(model, "0");
     wk_tensor *x = random_input();
     wk_tensor *weights = x;
-    ck_assert_ptr_null(wk_multihead_attention_forward(layer, x, x, wk_slice(x, 0, 1, 5, 1), &weights, NULL));
+    ck_assert_ptr_null(wk_multihead_attention_forward(layer, x, x, wk_slice(x, 0, 1, 5, 1), NULL, &weights));
     ck_assert_ptr_null(weights);
     assert_error(WK_ERROR_SHAPE, "multihead_attention()", "'0'", "[4, 2, 8]");
     wk_multihead_attention_forward(model, x, x, x, NULL, NULL);
@@ -110,10 +110,10 @@ TEST(multihead_attention_refuses_bad_settings_and_inputs) {
     assert_error(WK_ERROR_ARGUMENT, "one input or three");
     wk_multihead_attention_forward_options options = WK_MULTIHEAD_ATTENTION_FORWARD_DEFAULTS;
     options.key_padding_mask = wk_zeros(WK_INTS(5, 2), WK_BOOL, WK_CPU);
-    wk_multihead_attention_forward(layer, x, x, x, NULL, &options);
+    wk_multihead_attention_forward(layer, x, x, x, &options, NULL);
     assert_error(WK_ERROR_SHAPE, "key_padding_mask must be [2, 5]");
     options.attn_mask = wk_zeros(WK_INTS(5, 5), WK_I64, WK_CPU);
-    wk_multihead_attention_forward(layer, x, x, x, NULL, &options);
+    wk_multihead_attention_forward(layer, x, x, x, &options, NULL);
     assert_error(WK_ERROR_DTYPE, "attn_mask", "int64");
     wk_module_free(model);
 }
@@ -126,7 +126,7 @@ static void build_and_train(void *user) {
     wk_multihead_attention_forward_options causal = WK_MULTIHEAD_ATTENTION_FORWARD_DEFAULTS;
     causal.is_causal = true;
     wk_tensor *x = random_input();
-    wk_backward(wk_sum(wk_multihead_attention_forward(layer, x, x, x, user, &causal)));
+    wk_backward(wk_sum(wk_multihead_attention_forward(layer, x, x, x, &causal, user)));
     wk_module_free(layer);
 }
 

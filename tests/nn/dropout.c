@@ -28,7 +28,7 @@ TEST_EACH(a_dropout_layer_is_its_op_in_training_and_nothing_in_eval, 2 * COUNT_O
     uint64_t version = wk_version(x);
     ck_assert_ptr_eq(wk_forward(layer, x), x);
     ck_assert_uint_eq(wk_version(x), version);
-    ck_assert_uint_eq(wk_generator_offset(options.generator), 1);
+    ck_assert_uint_eq(wk_generator_get_offset(options.generator), 1);
     wk_generator_free(options.generator);
     wk_module_free(layer);
 }
@@ -36,7 +36,7 @@ TEST_EACH(a_dropout_layer_is_its_op_in_training_and_nothing_in_eval, 2 * COUNT_O
 TEST(dropout_of_nothing_draws_nothing_but_a_bad_p_is_always_refused) {
     wk_tensor *x = F32(1, 2);
     ck_assert_ptr_eq(wk_dropout(x, 0, true, NULL), x);
-    ck_assert_uint_eq(wk_generator_offset(NULL), 0);
+    ck_assert_uint_eq(wk_generator_get_offset(NULL), 0);
     ck_assert_ptr_null(wk_dropout(x, 1.5, false, NULL));
     assert_error(WK_ERROR_ARGUMENT, "dropout()", "1.5");
     ck_assert_ptr_null(wk_dropout2d_new(NAN, NULL));
@@ -73,7 +73,7 @@ TEST(dropout_under_activation_checkpointing_gives_the_same_gradient_and_draws) {
         wk_manual_seed(5);
         wk_tensor *y = checkpointed ? wk_activation_checkpoint(noisy, WK_TENSORS(x), NULL) : noisy(WK_TENSORS(x), NULL);
         wk_autograd_grad(&grads[checkpointed], WK_TENSORS(wk_sum(y)), WK_TENSORS(x), NULL);
-        ck_assert_uint_eq(wk_generator_offset(NULL), 2);
+        ck_assert_uint_eq(wk_generator_get_offset(NULL), 2);
     }
     assert_equal(grads[1], grads[0]);
 }

@@ -134,7 +134,7 @@ TEST(a_refused_initialiser_changes_nothing) {
     ck_assert_ptr_null(wk_init_trunc_normal_(NULL, 0, 1, -2, 2, NULL));
     assert_error(WK_ERROR_ARGUMENT, "NULL");
     assert_values(vector, 1, 2);
-    ck_assert(wk_is_grad_enabled() && wk_generator_offset(NULL) == 0);
+    ck_assert(wk_is_grad_enabled() && wk_generator_get_offset(NULL) == 0);
 }
 
 static void initialise(void *user) {

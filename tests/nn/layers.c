@@ -45,7 +45,7 @@ TEST(linear_draws_from_its_generator_alone) {
     wk_generator_set(options.generator, 7, 0);
     wk_module *second = wk_linear_new(3, 2, &options);
     assert_equal(wk_get_parameter(first, "weight"), wk_get_parameter(second, "weight"));
-    ck_assert_uint_eq(wk_generator_offset(NULL), 0);
+    ck_assert_uint_eq(wk_generator_get_offset(NULL), 0);
     wk_generator_free(options.generator);
     wk_module_free(first);
     wk_module_free(second);

@@ -48,19 +48,19 @@ TEST(state_has_pytorchs_names_in_pytorchs_order) {
     wk_module *model = network_new();
     wk_state *state = wk_state_new();
     wk_module_state(model, state, "m/");
-    ck_assert_uint_eq(wk_state_size(state), COUNT_OF(expected));
+    ck_assert_uint_eq(wk_state_len(state), COUNT_OF(expected));
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
         ck_assert_str_eq(wk_state_name(state, i), expected[i]);
     }
-    const char *const *names = NULL;
+    wk_strings names;
     wk_tensors parameters = wk_named_parameters(model, &names);
     ck_assert_uint_eq(parameters.n, 5);
     for (size_t i = 0; i < parameters.n; i++) {
-        ck_assert_str_eq(names[i], expected[i] + strlen("m/"));
-        ck_assert_ptr_eq(parameters.v[i], wk_get_parameter(model, names[i]));
+        ck_assert_str_eq(names.v[i], expected[i] + strlen("m/"));
+        ck_assert_ptr_eq(parameters.v[i], wk_get_parameter(model, names.v[i]));
     }
     ck_assert_uint_eq(wk_named_buffers(model, &names).n, 3);
-    ck_assert_ptr_eq(wk_buffers(model).v[1], wk_get_buffer(model, names[1]));
+    ck_assert_ptr_eq(wk_buffers(model).v[1], wk_get_buffer(model, names.v[1]));
     ck_assert_str_eq(wk_module_type_name(wk_children(model).v[2]), "Tanh");
     ck_assert_ptr_eq(wk_get_submodule(model, ""), model);
     wk_state_free(state);
@@ -280,7 +280,7 @@ static void build_list_and_copy(void *user) {
     (void)user;
     wk_module *model = network_new();
     wk_module *twin = network_new();
-    const char *const *names = NULL;
+    wk_strings names;
     wk_named_parameters(model, &names);
     wk_children(model);
     wk_forward_many(model, WK_TENSORS(some_input()));

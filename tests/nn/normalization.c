@@ -14,11 +14,11 @@ static void assert_layer(wk_module *layer, const char *repr, const char *names) 
     ck_assert_str_eq(text, repr);
     text[0] = '\0';
     for (int buffers = 0; buffers < 2; buffers++) {
-        const char *const *paths = NULL;
+        wk_strings paths;
         wk_tensors tensors = (buffers ? wk_named_buffers : wk_named_parameters)(layer, &paths);
         for (size_t i = 0; i < tensors.n; i++) {
-            snprintf(text + strlen(text), sizeof text - strlen(text), "%s ", paths[i]);
-            bool starts_as_one = strcmp(paths[i], "weight") == 0 || strcmp(paths[i], "running_var") == 0;
+            snprintf(text + strlen(text), sizeof text - strlen(text), "%s ", paths.v[i]);
+            bool starts_as_one = strcmp(paths.v[i], "weight") == 0 || strcmp(paths.v[i], "running_var") == 0;
             assert_equal(tensors.v[i], (starts_as_one ? wk_ones_like : wk_zeros_like)(tensors.v[i]));
         }
     }

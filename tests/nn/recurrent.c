@@ -30,8 +30,8 @@ TEST_EACH(a_recurrent_layer_starts_uniform_within_pytorchs_bound_from_its_genera
         ck_assert_double_gt(wk_item(wk_max(parameters.v[i])), 0.09);
         ck_assert_double_lt(wk_item(wk_min(parameters.v[i])), -0.09);
     }
-    ck_assert_uint_eq(wk_generator_offset(options.generator), 4);
-    ck_assert_uint_eq(wk_generator_offset(NULL), 0);
+    ck_assert_uint_eq(wk_generator_get_offset(options.generator), 4);
+    ck_assert_uint_eq(wk_generator_get_offset(NULL), 0);
     ck_assert_str_eq(wk_module_extra_repr(rnn), "7, 100");
     wk_generator_free(options.generator);
     wk_module_free(rnn);
@@ -172,7 +172,7 @@ TEST(dropout_comes_between_recurrent_layers_and_only_in_training) {
     wk_module_eval(rnn);
     ck_assert_double_gt(wk_item(wk_min(wk_abs(wk_sub(trained, output_of(rnn, x))))), 0);
     ck_assert_double_gt(wk_item(wk_min(wk_abs(trained))), 0);
-    ck_assert_uint_eq(wk_generator_offset(NULL), 2);
+    ck_assert_uint_eq(wk_generator_get_offset(NULL), 2);
     wk_module_free(rnn);
 }
 

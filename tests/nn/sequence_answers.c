@@ -107,7 +107,7 @@ static wk_tensors run(const char *line, wk_module *module, wk_tensor *const *in)
     wk_scope scope = wk_scope_begin();
     wk_tensor *results[2] = {NULL, NULL};
     results[0] = wk_multihead_attention_forward(module, in[X], in[KEY] ? in[KEY] : in[X], in[VALUE] ? in[VALUE] : in[X],
-                                                setting(line, "need_weights", false) ? &results[1] : NULL, &o);
+                                                &o, setting(line, "need_weights", false) ? &results[1] : NULL);
     return wk_scope_end_many(scope, (wk_tensors){results, results[1] ? 2 : 1});
 }
 
@@ -130,7 +130,7 @@ static void check_next(FILE *answers, const char *name, wk_tensor *t, double tol
 static void check_case(FILE *answers, const char *line, wk_dtype dtype, bool create_graph) {
     double tolerance = dtype == WK_F64 ? 1e-11 : 2e-5;
     wk_module *module = make_module(line, dtype);
-    const char *const *names;
+    wk_strings names;
     wk_tensors parameters = wk_named_parameters(module, &names);
     for (size_t i = 0; i < parameters.n; i++) {
         wk_copy_(wk_detach(parameters.v[i]), wk_div_scalar(wave(wk_shape(parameters.v[i]), (double)i), 2));
@@ -155,7 +155,7 @@ static void check_case(FILE *answers, const char *line, wk_dtype dtype, bool cre
     wk_autograd_backward(WK_TENSORS(loss), WK_NO_TENSORS, &options);
     assert_ok();
     for (size_t i = 0; i < parameters.n; i++) {
-        check_next(answers, names[i], wk_grad(parameters.v[i]), tolerance);
+        check_next(answers, names.v[i], wk_grad(parameters.v[i]), tolerance);
     }
     for (int i = 0; i < INPUTS; i++) {
         if (in[i] && wk_requires_grad(in[i])) {

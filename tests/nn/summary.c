@@ -81,7 +81,8 @@ TEST_EACH(running_the_example_changes_nothing_even_if_it_fails, 2) {
     }
     assert_equal(x, before);
     ck_assert_ptr_eq(wk_get_buffer(model, "calls"), calls);
-    ck_assert(wk_item(calls) == 0 && wk_version(calls) == 0 && wk_generator_offset(NULL) == 0 && wk_is_grad_enabled());
+    ck_assert(wk_item(calls) == 0 && wk_version(calls) == 0 && wk_generator_get_offset(NULL) == 0 &&
+              wk_is_grad_enabled());
     ck_assert(wk_module_is_training(model) && !wk_module_is_training(wk_get_submodule(model, "unused")));
     wk_module_free(model);
 }

@@ -105,7 +105,7 @@ TEST_EACH(state_follows_its_parameters_to_another_dtype, KINDS) {
     }
     step_one(&t, 0, 1);
     step_one(&t, 1, 1);
-    for (size_t i = 0; i < wk_state_size(live); i++) {
+    for (size_t i = 0; i < wk_state_len(live); i++) {
         if (wk_state_kind_of(live, i) == WK_STATE_TENSOR) {
             wk_dtype dtype = wk_dtype_of(wk_state_get_tensor(live, wk_state_name(live, i)));
             ck_assert(dtype == WK_F64 || dtype == WK_I64);

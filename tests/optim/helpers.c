@@ -148,8 +148,8 @@ void assert_optimizers_agree(wk_optimizer *found, wk_optimizer *expected, double
     wk_state *a = state_of(found);
     wk_state *b = state_of(expected);
     assert_ok();
-    ck_assert_uint_eq(wk_state_size(a), wk_state_size(b));
-    for (size_t i = 0; i < wk_state_size(b); i++) {
+    ck_assert_uint_eq(wk_state_len(a), wk_state_len(b));
+    for (size_t i = 0; i < wk_state_len(b); i++) {
         const char *name = wk_state_name(b, i);
         if (wk_state_kind_of(b, i) != WK_STATE_TEXT && strcmp(name, "skipped_steps") != 0) {
             wk_tensor *t = wk_to_device(wk_state_get_tensor(a, name), WK_CPU);

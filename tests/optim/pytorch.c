@@ -195,7 +195,7 @@ static void expect(replay *r, const arguments *a) {
 static void complete(replay *r, const arguments *a) {
     const char *const extras[] = {"type",       "skipped_steps",  "param_count",
                                   "initial_lr", "full_precision", strcmp(r->kind, "SGD") == 0 ? "step" : ""};
-    for (size_t i = 0; i < wk_state_size(r->state); i++) {
+    for (size_t i = 0; i < wk_state_len(r->state); i++) {
         const char *name = wk_state_name(r->state, i);
         const char *slash = strrchr(name, '/');
         bool is_known = wk_state_contains(r->expected, name);

@@ -120,8 +120,8 @@ static void assert_same_state(const member *me, wk_optimizer *const *both) {
     wk_state *expected = wk_state_new();
     wki_consolidated_state(both[0], found, NULL);
     wk_optimizer_state(both[1], expected, NULL);
-    ck_assert_uint_eq(wk_state_size(found), wk_state_size(expected));
-    for (size_t i = 0; me->rank == 0 && i < wk_state_size(expected); i++) {
+    ck_assert_uint_eq(wk_state_len(found), wk_state_len(expected));
+    for (size_t i = 0; me->rank == 0 && i < wk_state_len(expected); i++) {
         const char *name = wk_state_name(expected, i);
         if (wk_state_kind_of(expected, i) != WK_STATE_TEXT) {
             assert_equal(wk_state_get_tensor(found, name), wk_state_get_tensor(expected, name));

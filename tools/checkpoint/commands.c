@@ -71,7 +71,7 @@ static const char *format_name(const wk_checkpoint *file) {
 
 static wk_checkpoint *open_selection(const request *asked, int which) {
     wk_checkpoint *file = wk_checkpoint_open(asked->files[which], &asked->load);
-    if (file && asked->load.prefix && *asked->load.prefix && wk_checkpoint_size(file) == 0) {
+    if (file && asked->load.prefix && *asked->load.prefix && wk_checkpoint_len(file) == 0) {
         wk_error_set(WK_ERROR_NOT_FOUND, "no name in '%s' starts with '%s'", asked->files[which], asked->load.prefix);
         wk_checkpoint_close(file);
         return NULL;
@@ -104,7 +104,7 @@ bool list_command(const request *asked) {
     if (!file) {
         return false;
     }
-    size_t count = wk_checkpoint_size(file);
+    size_t count = wk_checkpoint_len(file);
     int column = 0;
     for (size_t i = 0; i < count; i++) {
         int width = (int)strnlen(wk_checkpoint_name(file, i), WIDEST_NAME_COLUMN);
@@ -130,7 +130,7 @@ bool list_command(const request *asked) {
 bool verify_command(const request *asked) {
     wk_checkpoint *file = open_selection(asked, 0);
     if (file && !wk_checkpoint_verify(file)) {
-        size_t count = wk_checkpoint_size(file);
+        size_t count = wk_checkpoint_len(file);
         size_t unchecked = 0;
         for (size_t i = 0; i < count; i++) {
             unchecked += !wk_checkpoint_has_checksum(file, i);
@@ -152,7 +152,7 @@ typedef struct {
 } cursor;
 
 static const char *name_at(cursor side) {
-    return side.index < wk_checkpoint_size(side.file) ? wk_checkpoint_name(side.file, side.index) : NULL;
+    return side.index < wk_checkpoint_len(side.file) ? wk_checkpoint_name(side.file, side.index) : NULL;
 }
 
 static void begin_difference(cursor side) {
@@ -303,7 +303,7 @@ bool convert_command(const request *asked) {
     wk_state_free(state);
     wk_checkpoint *written = wk_checkpoint_open(asked->files[1], NULL);
     if (written) {
-        size_t count = wk_checkpoint_size(written);
+        size_t count = wk_checkpoint_len(written);
         printf("%s: %s, %zu %s\n", asked->files[1], format_name(written), count, plural(count));
     }
     wk_checkpoint_close(written);

@@ -180,8 +180,8 @@ int64_t wk_checkpoint_version(const wk_checkpoint *checkpoint) {
     return is_open("checkpoint_version", checkpoint) ? checkpoint->version : 0;
 }
 
-size_t wk_checkpoint_size(const wk_checkpoint *checkpoint) {
-    return is_open("checkpoint_size", checkpoint) ? checkpoint->source.count : 0;
+size_t wk_checkpoint_len(const wk_checkpoint *checkpoint) {
+    return is_open("checkpoint_len", checkpoint) ? checkpoint->source.count : 0;
 }
 
 const char *wk_checkpoint_name(const wk_checkpoint *checkpoint, size_t index) {
@@ -256,7 +256,7 @@ const char *wk_checkpoint_get_text(wk_checkpoint *checkpoint, size_t index) {
 
 wk_status wk_checkpoint_verify(wk_checkpoint *checkpoint) {
     bool entered = wki_enter("checkpoint_verify", WKI_CALLER);
-    for (size_t i = 0; i < wk_checkpoint_size(checkpoint) && !wk_error(); i++) {
+    for (size_t i = 0; i < wk_checkpoint_len(checkpoint) && !wk_error(); i++) {
         checkpoint->source.verify(&checkpoint->source, checkpoint->source.entries[i]);
     }
     wki_leave(entered);

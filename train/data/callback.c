@@ -16,8 +16,8 @@ typedef struct {
  * does not disturb the model's draws. */
 static wk_sample make_sample(const callback_dataset *self, const wki_request *request, int64_t i,
                              wk_generator *generator) {
-    uint64_t seed = wk_generator_seed(NULL);
-    uint64_t offset = wk_generator_offset(NULL);
+    uint64_t seed = wk_generator_get_seed(NULL);
+    uint64_t offset = wk_generator_get_offset(NULL);
     wki_philox_block bits = wki_sample_random(&self->base, request, i);
     wk_generator_set(generator, (uint64_t)bits.word[0] << 32 | bits.word[1], 0);
     wk_generator_set(NULL, (uint64_t)bits.word[2] << 32 | bits.word[3], 0);

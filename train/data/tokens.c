@@ -209,10 +209,9 @@ wk_dataset *wk_token_dataset(const char *path, int64_t length, const wk_token_op
     return dataset;
 }
 
-wk_dataset *wk_token_files_dataset(const char *const *paths, size_t count, int64_t length,
-                                   const wk_token_options *options) {
+wk_dataset *wk_token_files_dataset(wk_strings paths, int64_t length, const wk_token_options *options) {
     bool entered = wki_enter("token_files_dataset", WKI_CALLER);
-    wk_dataset *dataset = open_windows(paths, count, length, options);
+    wk_dataset *dataset = open_windows(paths.v, paths.n, length, options);
     wki_leave(entered);
     return dataset;
 }

@@ -71,26 +71,26 @@ static void add_value(wki_curve *curve, double step, double value) {
     points[curve->count++] = point;
 }
 
-static void add_values(wk_curves *curves, int64_t step, const wk_metric *values, size_t count) {
+static void add_values(wk_curves *curves, int64_t step, wk_metrics values) {
     size_t before = curves->n;
-    for (size_t i = 0; i < count; i++) {
-        if (!find_or_add(curves, values[i].name)) {
+    for (size_t i = 0; i < values.n; i++) {
+        if (!find_or_add(curves, values.v[i].name)) {
             curves->n = before;
             return;
         }
     }
-    for (size_t i = 0; i < count; i++) {
-        add_value(find_or_add(curves, values[i].name), (double)step, values[i].value);
+    for (size_t i = 0; i < values.n; i++) {
+        add_value(find_or_add(curves, values.v[i].name), (double)step, values.v[i].value);
     }
     curves->step = step;
 }
 
-wk_status wk_curves_add(wk_curves *curves, int64_t step, const wk_metric *values, size_t count) {
+wk_status wk_curves_add(wk_curves *curves, int64_t step, wk_metrics values) {
     bool entered = wki_enter("curves_add", WKI_CALLER);
     if (!curves) {
         wki_fail(WK_ERROR_ARGUMENT, "the curves are NULL");
-    } else if (!wki_check_metrics(curves->step, step, values, count)) {
-        add_values(curves, step, values, count);
+    } else if (!wki_check_metrics(curves->step, step, values)) {
+        add_values(curves, step, values);
     }
     wki_leave(entered);
     return wk_error();

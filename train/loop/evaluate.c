@@ -44,7 +44,7 @@ static int64_t add_batches(wki_means *means, wki_task *task, wk_loader *loader, 
     return (int64_t)wki_ranks_sum(task->options.comm, "the samples of an evaluation", (double)samples);
 }
 
-static const wk_evaluation *result_of(wk_metric_list means, int64_t samples) {
+static const wk_evaluation *result_of(wk_metrics means, int64_t samples) {
     wk_evaluation *result = wk_error() ? NULL : wki_scope_alloc(1, sizeof *result);
     wk_metric *metrics = result ? wki_scope_alloc(means.n, sizeof *metrics) : NULL;
     for (size_t i = 0; metrics && i < means.n; i++) {
@@ -56,8 +56,8 @@ static const wk_evaluation *result_of(wk_metric_list means, int64_t samples) {
     if (!metrics || wk_error()) {
         return NULL;
     }
-    *result =
-        (wk_evaluation){samples, wk_metric_find(means, "loss"), wk_metric_find(means, "accuracy"), {metrics, means.n}};
+    *result = (wk_evaluation){
+        samples, wk_metrics_find(means, "loss"), wk_metrics_find(means, "accuracy"), {metrics, means.n}};
     return result;
 }
 

@@ -193,7 +193,7 @@ static void join_ranks(wki_run *run) {
         return;
     }
     int rank = wk_comm_rank(comm);
-    int64_t seed = wki_ranks_max(comm, "the seed", rank == 0 ? (int64_t)wk_generator_seed(NULL) : INT64_MIN);
+    int64_t seed = wki_ranks_max(comm, "the seed", rank == 0 ? (int64_t)wk_generator_get_seed(NULL) : INT64_MIN);
     run->stream_key = wki_data_hash((uint64_t)seed, &rank, sizeof rank);
     replicate(run);
 }

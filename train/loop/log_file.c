@@ -88,13 +88,12 @@ void wki_log_close(wki_log_file *self) {
     wki_free(self);
 }
 
-wk_status wki_log_write(const wki_log_format *format, wki_log_file *self, int64_t step, const wk_metric *values,
-                        size_t count) {
+wk_status wki_log_write(const wki_log_format *format, wki_log_file *self, int64_t step, wk_metrics values) {
     if (!self) {
         return wki_fail(WK_ERROR_ARGUMENT, "the file is NULL");
     }
-    if (!wki_check_metrics(self->step, step, values, count)) {
-        append(self, format->encode(self, step, values, count));
+    if (!wki_check_metrics(self->step, step, values)) {
+        append(self, format->encode(self, step, values));
         self->step = wk_error() ? self->step : step;
     }
     return wk_error();

@@ -20,14 +20,13 @@ typedef struct {
     /* Each puts a record into self->record and returns its length, or raises an error. An empty file starts with
      * `opening`, unless that is NULL. */
     size_t (*opening)(wki_log_file *self);
-    size_t (*encode)(wki_log_file *self, int64_t step, const wk_metric *values, size_t count);
+    size_t (*encode)(wki_log_file *self, int64_t step, wk_metrics values);
 } wki_log_format;
 
-/* As wk_metrics_open and its kin, inside their frames. */
+/* As wk_metrics_file_open and its kin, inside their frames. */
 wki_log_file *wki_log_open(const wki_log_format *format, const char *path, int64_t step);
 void wki_log_close(wki_log_file *self);
-wk_status wki_log_write(const wki_log_format *format, wki_log_file *self, int64_t step, const wk_metric *values,
-                        size_t count);
+wk_status wki_log_write(const wki_log_format *format, wki_log_file *self, int64_t step, wk_metrics values);
 wk_status wki_log_sync(const wki_log_file *self);
 
 #endif

@@ -30,15 +30,15 @@ static json_t *json_number(double value) {
 }
 
 /* Puts the line, with its newline, into `self`, and returns its length; 0 on failure. */
-static size_t format_line(wki_log_file *self, int64_t step, const wk_metric *values, size_t count) {
+static size_t format_line(wki_log_file *self, int64_t step, wk_metrics values) {
     json_t *object = json_object();
     if (json_object_set_new(object, "step", json_integer(step)) != 0) {
         wki_fail(WK_ERROR_MEMORY, "out of memory");
     }
-    for (size_t i = 0; i < count && !wk_error(); i++) {
-        if (strcmp(values[i].name, "step") == 0) {
+    for (size_t i = 0; i < values.n && !wk_error(); i++) {
+        if (strcmp(values.v[i].name, "step") == 0) {
             wki_fail(WK_ERROR_ARGUMENT, "value %zu cannot have the name 'step'", i);
-        } else if (json_object_set_new(object, values[i].name, json_number(values[i].value)) != 0) {
+        } else if (json_object_set_new(object, values.v[i].name, json_number(values.v[i].value)) != 0) {
             wki_fail(WK_ERROR_MEMORY, "out of memory");
         }
     }
@@ -59,7 +59,7 @@ static size_t format_line(wki_log_file *self, int64_t step, const wk_metric *val
     return length + 1;
 }
 
-#else /* wk_metrics_open refuses, so nothing reaches these. */
+#else /* wk_metrics_file_open refuses, so nothing reaches these. */
 
 static int64_t parse_step(const wki_log_file *self, size_t length) {
     (void)self;
@@ -67,11 +67,11 @@ static int64_t parse_step(const wki_log_file *self, size_t length) {
     return -1;
 }
 
-static size_t format_line(wki_log_file *self, int64_t step, const wk_metric *values, size_t count) {
+static size_t format_line(wki_log_file *self, int64_t step, wk_metrics values) {
     (void)self;
     (void)step;
     (void)values;
-    (void)count;
+    (void)values.n;
     return 0;
 }
 
@@ -120,30 +120,30 @@ static off_t length_to_keep(wki_log_file *self, FILE *file, off_t size) {
 
 static const wki_log_format json_lines = {length_to_keep, NULL, format_line};
 
-wk_metrics *wk_metrics_open(const char *path, int64_t step) {
-    bool entered = wki_enter("metrics_open", WKI_CALLER);
+wk_metrics_file *wk_metrics_file_open(const char *path, int64_t step) {
+    bool entered = wki_enter("metrics_file_open", WKI_CALLER);
     if (!WICK_WITH_JANSSON) {
         wki_fail(WK_ERROR_UNSUPPORTED, "Wick was built with WICK_WITH_JANSSON off");
     }
     wki_log_file *file = wki_log_open(&json_lines, path, step);
     wki_leave(entered);
-    return (wk_metrics *)file;
+    return (wk_metrics_file *)file;
 }
 
-void wk_metrics_close(wk_metrics *metrics) {
-    wki_log_close((wki_log_file *)metrics);
+void wk_metrics_file_close(wk_metrics_file *file) {
+    wki_log_close((wki_log_file *)file);
 }
 
-wk_status wk_metrics_write(wk_metrics *metrics, int64_t step, const wk_metric *values, size_t count) {
-    bool entered = wki_enter("metrics_write", WKI_CALLER);
-    wki_log_write(&json_lines, (wki_log_file *)metrics, step, values, count);
+wk_status wk_metrics_file_write(wk_metrics_file *file, int64_t step, wk_metrics values) {
+    bool entered = wki_enter("metrics_file_write", WKI_CALLER);
+    wki_log_write(&json_lines, (wki_log_file *)file, step, values);
     wki_leave(entered);
     return wk_error();
 }
 
-wk_status wk_metrics_sync(wk_metrics *metrics) {
-    bool entered = wki_enter("metrics_sync", WKI_CALLER);
-    wki_log_sync((wki_log_file *)metrics);
+wk_status wk_metrics_file_sync(wk_metrics_file *file) {
+    bool entered = wki_enter("metrics_file_sync", WKI_CALLER);
+    wki_log_sync((wki_log_file *)file);
     wki_leave(entered);
     return wk_error();
 }

@@ -34,7 +34,7 @@ void wki_monitor_plan(wki_run *run) {
     forget_scores(run);
     /* What can be told now is not left to the first evaluation, which may be hours away. */
     bool is_built_in = strcmp(name, "val_loss") == 0 || strcmp(name, "val_accuracy") == 0;
-    if (!is_built_in && !((o->step || o->metrics) && wki_starts_with(name, WKI_VALIDATION_PREFIX))) {
+    if (!is_built_in && !((o->step_fn || o->metrics_fn) && wki_starts_with(name, WKI_VALIDATION_PREFIX))) {
         wki_fail(WK_ERROR_ARGUMENT,
                  "no evaluation has '%s'. Monitor \"val_loss\", \"val_accuracy\", or \"val_\" and the name of a metric "
                  "that you log.",
@@ -45,7 +45,7 @@ void wki_monitor_plan(wki_run *run) {
     }
 }
 
-static void refuse_name(const char *name, wk_metric_list metrics) {
+static void refuse_name(const char *name, wk_metrics metrics) {
     wki_string names = {0};
     for (size_t i = 0; i < metrics.n; i++) {
         wki_string_add(&names, "%s%s", i ? ", " : "", metrics.v[i].name);
@@ -69,7 +69,7 @@ void wki_monitor_score(wki_run *run) {
         refuse_name(monitor->name, run->evaluation.metrics);
         return;
     }
-    double score = wk_metric_find(run->evaluation.metrics, monitor->name);
+    double score = wk_metrics_find(run->evaluation.metrics, monitor->name);
     if (beats(monitor, score, run->report.best_score, 0)) {
         run->report.best_score = score;
         run->report.best_step = run->report.step;

@@ -65,7 +65,7 @@ static void check_options(const wk_fit_options *o) {
     require(o->checkpoint_every >= 0, "checkpoint_every is negative");
     require(o->keep_last >= 0, "keep_last is negative");
     require((unsigned)o->monitor_mode <= WK_MONITOR_MAX, "monitor_mode is not a wk_monitor_mode");
-    require(!o->manual_update || (o->step && o->accumulate == 1 && o->max_grad_norm == 0),
+    require(!o->manual_update || (o->step_fn && o->accumulate == 1 && o->max_grad_norm == 0),
             "manual_update needs a step function, and leaves accumulate and max_grad_norm to it");
     require(!o->manual_update || !o->comm,
             "manual_update cannot go with several ranks. Write that loop with wk_data_parallel and wk_loader_shard.");
@@ -93,11 +93,11 @@ wk_status wki_run_plan(wki_run *run, const wk_fit_options *options) {
     plan_length(run, options);
     check_options(o);
     run->task.options = (wk_evaluate_options){.size = sizeof(wk_evaluate_options),
-                                              .loss = o->loss,
-                                              .step = o->step,
-                                              .metrics = o->metrics,
-                                              .weight = o->weight,
-                                              .classes = o->classes,
+                                              .loss_fn = o->loss_fn,
+                                              .step_fn = o->step_fn,
+                                              .metrics_fn = o->metrics_fn,
+                                              .weight_fn = o->weight_fn,
+                                              .class_dim = o->class_dim,
                                               .precision = o->precision,
                                               .max_batches = o->evaluate_batches,
                                               .user = o->user,

@@ -160,9 +160,8 @@ void wk_progress_free(wk_progress *progress) {
     wki_free(progress);
 }
 
-wk_status wk_progress_update(wk_progress *progress, int64_t done, const char *label, const wk_metric *values,
-                             size_t count) {
-    if (!progress || (count > 0 && !values)) {
+wk_status wk_progress_update(wk_progress *progress, int64_t done, const char *label, wk_metrics values) {
+    if (!progress || (values.n > 0 && !values.v)) {
         return wk_error_set(WK_ERROR_ARGUMENT, "progress_update(): the %s NULL", progress ? "values are" : "bar is");
     }
     if (wk_error() || done < progress->done || done > progress->total) {
@@ -173,8 +172,8 @@ wk_status wk_progress_update(wk_progress *progress, int64_t done, const char *la
     if (label) {
         append(progress, &progress->label, "%s  ", label);
     }
-    for (size_t i = 0; i < count; i++) {
-        append(progress, &progress->values, "  %s %#.4g", values[i].name ? values[i].name : "", values[i].value);
+    for (size_t i = 0; i < values.n; i++) {
+        append(progress, &progress->values, "  %s %#.4g", values.v[i].name ? values.v[i].name : "", values.v[i].value);
     }
     progress->updated = wki_seconds();
     double waited = progress->updated - progress->shown;

@@ -77,7 +77,7 @@ wk_status wki_ranks_require_alike(wk_comm *comm, const char *what, const char *t
 
 void wki_ranks_describe(wki_string *text, const wk_state *state) {
     wk_scope scope = wk_scope_begin();
-    for (size_t i = 0; !wk_error() && i < wk_state_size(state); i++) {
+    for (size_t i = 0; !wk_error() && i < wk_state_len(state); i++) {
         const char *name = wk_state_name(state, i);
         const char *last = strrchr(name, '/');
         wk_state_kind kind = wk_state_kind_of(state, i);

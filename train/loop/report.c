@@ -36,7 +36,7 @@ void wki_report_start(wki_run *run) {
     const wk_fit_report *report = &run->report;
     wki_report_refresh(run);
     if (o->metrics_path) {
-        run->metrics = wk_metrics_open(o->metrics_path, report->step);
+        run->metrics = wk_metrics_file_open(o->metrics_path, report->step);
     }
     if (o->tensorboard_path) {
         run->tensorboard = wk_tensorboard_open(o->tensorboard_path, report->step);
@@ -69,7 +69,7 @@ static void begin_line(wki_run *run) {
     add_to_line(run, "epoch", (double)wki_run_epoch_of(run, run->report.read_step));
 }
 
-static void extend_line(wki_run *run, wk_metric_list metrics) {
+static void extend_line(wki_run *run, wk_metrics metrics) {
     for (size_t i = 0; i < metrics.n; i++) {
         add_to_line(run, metrics.v[i].name, metrics.v[i].value);
     }
@@ -78,16 +78,16 @@ static void extend_line(wki_run *run, wk_metric_list metrics) {
 /* The curves have no use for the epoch. */
 static void plot_line(const wki_run *run) {
     if (run->curves && !wk_error()) {
-        wk_curves_add(run->curves, run->report.read_step, run->line.values + 1, run->line.count - 1);
+        wk_curves_add(run->curves, run->report.read_step, (wk_metrics){run->line.values + 1, run->line.count - 1});
     }
 }
 
 static void write_line(const wki_run *run) {
     if (run->metrics) {
-        wk_metrics_write(run->metrics, run->report.read_step, run->line.values, run->line.count);
+        wk_metrics_file_write(run->metrics, run->report.read_step, (wk_metrics){run->line.values, run->line.count});
     }
     if (run->tensorboard) {
-        wk_tensorboard_write(run->tensorboard, run->report.read_step, run->line.values, run->line.count);
+        wk_tensorboard_write(run->tensorboard, run->report.read_step, (wk_metrics){run->line.values, run->line.count});
     }
 }
 
@@ -149,7 +149,7 @@ void wki_report_read(wki_run *run) {
     wki_tally_share(&run->task.tally, run->options.comm);
     for (; wki_tally_take(&run->task.tally, &run->step_means, &update); run->step_means.count = 0) {
         report->read_step++;
-        report->loss = wk_metric_find(wki_means_list(&run->step_means), "loss");
+        report->loss = wk_metrics_find(wki_means_list(&run->step_means), "loss");
         report->lr = update.lr;
         report->grad_norm = update.grad_norm;
         if (!isfinite(update.grad_norm)) {
@@ -172,7 +172,7 @@ static wki_text epoch_label(const wki_run *run) {
 void wki_report_progress(const wki_run *run) {
     const wk_fit_report *report = &run->report;
     if (run->progress) {
-        wk_progress_update(run->progress, report->step, epoch_label(run).text, report->metrics.v, report->metrics.n);
+        wk_progress_update(run->progress, report->step, epoch_label(run).text, report->metrics);
     }
 }
 
@@ -183,7 +183,7 @@ void wki_report_evaluation(wki_run *run) {
     write_line(run);
 }
 
-static void spell_metrics(wki_string *text, wk_metric_list metrics) {
+static void spell_metrics(wki_string *text, wk_metrics metrics) {
     for (size_t i = 0; i < metrics.n; i++) {
         wki_string_add(text, "  %s %#.4g", metrics.v[i].name, metrics.v[i].value);
     }
@@ -210,7 +210,7 @@ void wki_report_summary(const wki_run *run, bool evaluated) {
 
 void wki_report_sync(const wki_run *run) {
     if (run->metrics) {
-        wk_metrics_sync(run->metrics);
+        wk_metrics_file_sync(run->metrics);
     }
     if (run->tensorboard) {
         wk_tensorboard_sync(run->tensorboard);
@@ -236,5 +236,5 @@ void wki_report_end(wki_run *run) {
     }
     wk_progress_free(run->progress);
     wk_tensorboard_close(run->tensorboard);
-    wk_metrics_close(run->metrics);
+    wk_metrics_file_close(run->metrics);
 }

@@ -122,16 +122,16 @@ static void load(wki_run *run, wk_state *state) {
     if (run->options.schedule) {
         wk_schedule_state(run->options.schedule, schedule, "schedule/");
     }
-    for (size_t i = 0; !wk_error() && i < wk_state_size(schedule); i++) {
+    for (size_t i = 0; !wk_error() && i < wk_state_len(schedule); i++) {
         const char *name = wk_state_name(schedule, i);
         wk_state_add_tensor(state, NULL, name, wk_state_get_tensor(schedule, name));
     }
     wk_load_options options = WK_LOAD_DEFAULTS;
-    options.ignore = (const char *const[]){run->curves ? NULL : "loop/curves/*", NULL};
+    options.ignore = run->curves ? options.ignore : WK_STRINGS("loop/curves/*");
     allow_checkpoint_without_monitor(run, state);
     wk_checkpoint_load(state, run->options.checkpoint_path, &options);
     take_best_without_monitor(run, state);
-    for (size_t i = 0; !wk_error() && i < wk_state_size(schedule); i++) {
+    for (size_t i = 0; !wk_error() && i < wk_state_len(schedule); i++) {
         const char *name = wk_state_name(schedule, i);
         double stored = wk_item(wk_state_get_tensor(state, name));
         run->schedule_changed |= stored != wk_item(wk_state_get_tensor(schedule, name));

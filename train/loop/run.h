@@ -37,7 +37,7 @@ typedef struct {
     bool callback_said_stop;
     bool schedule_changed; /* from the one in the checkpoint */
 
-    wk_metrics *metrics;
+    wk_metrics_file *metrics;
     wk_tensorboard *tensorboard;
     wk_curves *curves;
     double drawn_at; /* when the curves last were, in seconds */

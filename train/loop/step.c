@@ -20,11 +20,11 @@ typedef struct {
 
 wk_status wki_task_prepare(wki_task *task) {
     const wk_evaluate_options *o = &task->options;
-    if (o->step && o->loss) {
-        return wki_fail(WK_ERROR_ARGUMENT, "a step function gives the loss itself, so it cannot go with `loss`");
+    if (o->step_fn && o->loss_fn) {
+        return wki_fail(WK_ERROR_ARGUMENT, "a step function gives the loss itself, so it cannot go with `loss_fn`");
     }
-    if ((unsigned)o->classes > WK_CLASSES_LAST) {
-        return wki_fail(WK_ERROR_ARGUMENT, "classes is not a wk_classes");
+    if ((unsigned)o->class_dim > WK_CLASS_DIM_LAST) {
+        return wki_fail(WK_ERROR_ARGUMENT, "class_dim is not a wk_class_dim");
     }
     if (o->precision != WK_F32 && o->precision != WK_BF16) {
         return wki_fail(WK_ERROR_ARGUMENT, "precision is WK_F32 or WK_BF16, not %s", wk_dtype_name(o->precision));
@@ -69,7 +69,7 @@ static wk_tensor *checked(const wki_task *task, wk_tensor *result, const char *w
 
 static double users_weight(const wki_task *task, wk_batch batch) {
     wki_site site = wki_suspend();
-    wk_tensor *result = task->options.weight(batch, task->options.user);
+    wk_tensor *result = task->options.weight_fn(batch, task->options.user);
     wki_resume(site);
     double weight = wk_item(checked(task, result, "weight"));
     if (!(weight >= 0 && weight < INFINITY)) {
@@ -83,9 +83,9 @@ double wki_task_weight(const wki_task *task, wk_batch batch) {
     const wk_evaluate_options *o = &task->options;
     double weight = wk_error() ? 0 : (double)wk_size(batch.inputs, 0);
     wk_scope scope = wk_scope_begin();
-    if (weight > 0 && o->weight) {
+    if (weight > 0 && o->weight_fn) {
         weight = users_weight(task, batch);
-    } else if (weight > 0 && !o->loss && !o->step && holds_classes(batch.targets)) {
+    } else if (weight > 0 && !o->loss_fn && !o->step_fn && holds_classes(batch.targets)) {
         weight = wk_item(count_classes(batch.targets));
     }
     wk_scope_end(scope, NULL);
@@ -109,9 +109,9 @@ static bool fits(const wk_step *step, int dim) {
 /* The dimension of the outputs that holds the scores, or 0 if the shapes leave two open. */
 static int class_dim(const running_step *self) {
     int last = wk_dim(self->visible.outputs) - 1;
-    wk_classes classes = self->task->options.classes;
-    if (last <= 1 || classes != WK_CLASSES_AUTO) {
-        return last > 1 && classes == WK_CLASSES_LAST ? last : 1;
+    wk_class_dim classes = self->task->options.class_dim;
+    if (last <= 1 || classes != WK_CLASS_DIM_AUTO) {
+        return last > 1 && classes == WK_CLASS_DIM_LAST ? last : 1;
     }
     return !fits(&self->visible, last) ? 1 : fits(&self->visible, 1) ? 0 : last;
 }
@@ -123,8 +123,8 @@ static wk_tensor *refuse_shapes(const running_step *self, const char *problem) {
     return NULL;
 }
 
-static const char AMBIGUOUS[] = "the classes may lie along dimension 1 or the last. Set the option `classes`: a "
-                                "language model's is WK_CLASSES_LAST.";
+static const char AMBIGUOUS[] = "the classes may lie along dimension 1 or the last. Set the option `class_dim`: a "
+                                "language model's is WK_CLASS_DIM_LAST.";
 
 static wk_tensor *cross_entropy(const running_step *self) {
     wk_tensor *outputs = self->visible.outputs;
@@ -163,7 +163,7 @@ static void log_accuracy(running_step *self, bool is_required) {
     }
 }
 
-void wk_log_accuracy(wk_step *step, void *user) {
+void wk_step_log_accuracy(wk_step *step, void *user) {
     (void)user;
     if (step) {
         log_accuracy((running_step *)step, true);
@@ -224,15 +224,15 @@ wk_status wk_step_log_ratio(wk_step *step, const char *name, wk_tensor *numerato
 static wk_tensor *compute_loss(running_step *self) {
     const wk_evaluate_options *o = &self->task->options;
     wk_step *step = &self->visible;
-    if (o->step) {
-        return checked(self->task, o->step(step, o->user), "step");
+    if (o->step_fn) {
+        return checked(self->task, o->step_fn(step, o->user), "step");
     }
     step->outputs = wk_forward(step->model, step->batch.inputs);
     if (!step->outputs) {
         return NULL;
     }
-    return o->loss ? checked(self->task, o->loss(step->outputs, step->batch.targets, o->user), "loss")
-                   : cross_entropy(self);
+    return o->loss_fn ? checked(self->task, o->loss_fn(step->outputs, step->batch.targets, o->user), "loss")
+                      : cross_entropy(self);
 }
 
 /* It is made in the scope, and in the autocast and grad modes, that the caller puts back. */
@@ -246,8 +246,8 @@ static wk_tensor *measure(running_step *self) {
     wk_set_grad_enabled(false);
     wki_tally_add(&self->task->tally, WKI_MEAN, "loss", loss);
     bool has_rows = wk_size(self->visible.batch.inputs, 0) > 0;
-    if (o->metrics && has_rows && !wk_error()) {
-        o->metrics(&self->visible, o->user);
+    if (o->metrics_fn && has_rows && !wk_error()) {
+        o->metrics_fn(&self->visible, o->user);
     }
     if (!self->visible.training && !self->has_accuracy && has_rows && !wk_error()) {
         log_accuracy(self, false);

@@ -21,8 +21,8 @@ void wki_means_free(wki_means *means) {
     *means = (wki_means){0};
 }
 
-wk_metric_list wki_means_list(const wki_means *means) {
-    return (wk_metric_list){means->values, means->count};
+wk_metrics wki_means_list(const wki_means *means) {
+    return (wk_metrics){means->values, means->count};
 }
 
 size_t wki_means_place(wki_means *means, const char *name) {

@@ -23,7 +23,7 @@ typedef struct {
 } wki_means;
 
 void wki_means_free(wki_means *means);
-wk_metric_list wki_means_list(const wki_means *means);
+wk_metrics wki_means_list(const wki_means *means);
 /* The place of that name's mean, which starts as NaN if it is new. `count` on failure. */
 size_t wki_means_place(wki_means *means, const char *name);
 void wki_means_add(wki_means *means, const char *name, wki_sum part);

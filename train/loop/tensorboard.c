@@ -94,20 +94,20 @@ static size_t encode_version(wki_log_file *self) {
     return at ? end_record(self, put_text(at, EVENT_FILE_VERSION, version)) : 0;
 }
 
-static size_t encode_scalars(wki_log_file *self, int64_t step, const wk_metric *values, size_t count) {
+static size_t encode_scalars(wki_log_file *self, int64_t step, wk_metrics values) {
     size_t summary_bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        summary_bytes += field_bytes(value_bytes(&values[i]));
+    for (size_t i = 0; i < values.n; i++) {
+        summary_bytes += field_bytes(value_bytes(&values.v[i]));
     }
     char *at = begin_record(self, 1 + MOST_VARINT_BYTES + field_bytes(summary_bytes));
     if (!at) {
         return 0;
     }
     at = put_field(put_field(at, EVENT_STEP, (uint64_t)step), EVENT_SUMMARY, summary_bytes);
-    for (size_t i = 0; i < count; i++) {
-        at = put_text(put_field(at, SUMMARY_VALUE, value_bytes(&values[i])), VALUE_TAG, values[i].name);
+    for (size_t i = 0; i < values.n; i++) {
+        at = put_text(put_field(at, SUMMARY_VALUE, value_bytes(&values.v[i])), VALUE_TAG, values.v[i].name);
         *at++ = VALUE_SIMPLE_VALUE;
-        at = mempcpy(at, &(float){(float)values[i].value}, sizeof(float));
+        at = mempcpy(at, &(float){(float)values.v[i].value}, sizeof(float));
     }
     return end_record(self, at);
 }
@@ -171,9 +171,9 @@ void wk_tensorboard_close(wk_tensorboard *board) {
     wki_log_close((wki_log_file *)board);
 }
 
-wk_status wk_tensorboard_write(wk_tensorboard *board, int64_t step, const wk_metric *values, size_t count) {
+wk_status wk_tensorboard_write(wk_tensorboard *board, int64_t step, wk_metrics values) {
     bool entered = wki_enter("tensorboard_write", WKI_CALLER);
-    wki_log_write(&event_file, (wki_log_file *)board, step, values, count);
+    wki_log_write(&event_file, (wki_log_file *)board, step, values);
     wki_leave(entered);
     return wk_error();
 }

@@ -12,7 +12,7 @@
 #include "core/runtime/error.h"
 #include "train/data/text.h"
 
-size_t wki_metric_place(wk_metric_list list, const char *name) {
+size_t wki_metric_place(wk_metrics list, const char *name) {
     size_t i = 0;
     while (i < list.n && !(name && list.v[i].name && strcmp(list.v[i].name, name) == 0)) {
         i++;
@@ -20,12 +20,12 @@ size_t wki_metric_place(wk_metric_list list, const char *name) {
     return i;
 }
 
-double wk_metric_find(wk_metric_list list, const char *name) {
+double wk_metrics_find(wk_metrics list, const char *name) {
     size_t place = wki_metric_place(list, name);
     return place < list.n ? list.v[place].value : NAN;
 }
 
-bool wki_has_metric(wk_metric_list list, const char *name) {
+bool wki_has_metric(wk_metrics list, const char *name) {
     return wki_metric_place(list, name) < list.n;
 }
 
@@ -33,15 +33,15 @@ bool wki_is_metric_name(const char *name) {
     return name && *name && wki_text_is_printable(name);
 }
 
-wk_status wki_check_metrics(int64_t latest, int64_t step, const wk_metric *values, size_t count) {
-    if (count > 0 && !values) {
+wk_status wki_check_metrics(int64_t latest, int64_t step, wk_metrics values) {
+    if (values.n > 0 && !values.v) {
         return wki_fail(WK_ERROR_ARGUMENT, "the values are NULL");
     }
     if (step < latest) {
         return wki_fail(WK_ERROR_ARGUMENT, "step %" PRId64 " cannot follow step %" PRId64, step, latest);
     }
-    for (size_t i = 0; i < count; i++) {
-        if (!wki_is_metric_name(values[i].name) || wki_has_metric((wk_metric_list){values, i}, values[i].name)) {
+    for (size_t i = 0; i < values.n; i++) {
+        if (!wki_is_metric_name(values.v[i].name) || wki_has_metric((wk_metrics){values.v, i}, values.v[i].name)) {
             return wki_fail(WK_ERROR_ARGUMENT, "value %zu needs a name of its own, " WKI_NAME_RULE, i);
         }
     }

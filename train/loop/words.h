@@ -7,14 +7,14 @@
 #define WKI_VALIDATION_PREFIX "val_"
 
 /* The first with that name, or list.n. */
-size_t wki_metric_place(wk_metric_list list, const char *name);
-bool wki_has_metric(wk_metric_list list, const char *name);
+size_t wki_metric_place(wk_metrics list, const char *name);
+bool wki_has_metric(wk_metrics list, const char *name);
 
 #define WKI_NAME_RULE "in UTF-8 with no control character"
 bool wki_is_metric_name(const char *name);
 
 /* Fails unless the values can be those of `step`, in a record that has reached `latest`. */
-wk_status wki_check_metrics(int64_t latest, int64_t step, const wk_metric *values, size_t count);
+wk_status wki_check_metrics(int64_t latest, int64_t step, wk_metrics values);
 
 /* A text that grows. All zero is empty, and `text` is for wki_free. */
 typedef struct {

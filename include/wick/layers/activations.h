@@ -1,9 +1,27 @@
-/* The activation layers that have settings of their own. layers.h has the others. */
+/* The activation layers. Each is the op of its name in wick/activations.h. */
 #ifndef WICK_LAYERS_ACTIVATIONS_H
 #define WICK_LAYERS_ACTIVATIONS_H
 
 #include <wick/activations.h>
 #include <wick/module.h>
+
+typedef struct wk_activation_options {
+    size_t size;
+    bool inplace;          /* write the result over the input */
+    double negative_slope; /* for leaky ReLU */
+} wk_activation_options;
+#define WK_ACTIVATION_DEFAULTS \
+    { sizeof(wk_activation_options), false, 0.01 }
+WK_API wk_status wk_activation_options_init(wk_activation_options *options, size_t size);
+
+WK_API wk_module *wk_relu_new(const wk_activation_options *options);
+WK_API wk_module *wk_leaky_relu_new(const wk_activation_options *options);
+WK_API wk_module *wk_sigmoid_new(const wk_activation_options *options);
+WK_API wk_module *wk_tanh_new(const wk_activation_options *options);
+WK_API wk_module *wk_silu_new(const wk_activation_options *options);
+
+WK_API wk_module *wk_softmax_new(int dim);
+WK_API wk_module *wk_log_softmax_new(int dim);
 
 /* wk_gelu. PyTorch's default is WK_GELU_EXACT. */
 WK_API wk_module *wk_gelu_new(wk_gelu_form form);

@@ -47,7 +47,7 @@ WK_API wk_status wk_multihead_attention_forward_options_init(wk_multihead_attent
  * Unless `weights` is NULL, it receives the weights after dropout, [N, L, S] or [N, num_heads, L, S]. That rules out
  * the fused kernel, so it takes longer, and memory in proportion to L * S. */
 WK_API wk_tensor *wk_multihead_attention_forward(wk_module *module, wk_tensor *query, wk_tensor *key, wk_tensor *value,
-                                                 wk_tensor **weights,
-                                                 const wk_multihead_attention_forward_options *options);
+                                                 const wk_multihead_attention_forward_options *options,
+                                                 wk_tensor **weights);
 
 #endif

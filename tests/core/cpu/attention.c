@@ -227,7 +227,7 @@ static void attend_with_dropout(void *user) {
     options.dropout_p = 0.5;
     wk_manual_seed(0);
     wk_tensor *out = wk_scaled_dot_product_attention(user, user, user, &options);
-    ck_assert_uint_eq(wk_generator_offset(NULL), out != NULL);
+    ck_assert_uint_eq(wk_generator_get_offset(NULL), out != NULL);
 }
 
 TEST(attention_takes_a_draw_only_for_dropout_that_happens) {
@@ -238,6 +238,6 @@ TEST(attention_takes_a_draw_only_for_dropout_that_happens) {
     options.dropout_p = 1.5;
     ck_assert_ptr_null(wk_scaled_dot_product_attention(x, x, x, &options));
     assert_error(WK_ERROR_ARGUMENT, "scaled_dot_product_attention", "dropout_p", "1.5");
-    ck_assert_uint_eq(wk_generator_offset(NULL), 0);
+    ck_assert_uint_eq(wk_generator_get_offset(NULL), 0);
     ck_assert_int_gt(test_fail_each_allocation(attend_with_dropout, x), 0);
 }

@@ -94,7 +94,7 @@ void op_agree_with(const op_trial *trial, const op_trial *expected, double slack
 }
 
 op_snapshot op_take_snapshot(const op_trial *trial) {
-    op_snapshot snapshot = {.draws = wk_generator_offset(trial->run->generator)};
+    op_snapshot snapshot = {.draws = wk_generator_get_offset(trial->run->generator)};
     for (int i = 0; i < OP_MAX_OPERANDS + OP_MAX_OUTS; i++) {
         wk_tensor *t = i < OP_MAX_OPERANDS ? trial->tensors[i] : trial->out[i - OP_MAX_OPERANDS];
         if (t) {
@@ -127,7 +127,7 @@ static void expect_untouched(const op_trial *trial, const op_snapshot *before, i
 }
 
 void op_expect_unchanged(const op_trial *trial, const op_snapshot *before) {
-    op_expect(trial, wk_generator_offset(trial->run->generator) == before->draws, "the generator has moved");
+    op_expect(trial, wk_generator_get_offset(trial->run->generator) == before->draws, "the generator has moved");
     for (int i = 0; i < OP_MAX_OPERANDS + OP_MAX_OUTS; i++) {
         if (before->entries[i].tensor) {
             expect_untouched(trial, before, i);

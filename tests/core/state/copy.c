@@ -307,8 +307,6 @@ TEST(a_copy_is_all_or_nothing_whichever_allocation_fails) {
     assert_values(tensors[0], 3, 4);
 }
 
-#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 TEST(patterns_transpose_and_ignore_while_the_rest_stays_strict) {
     begin();
     wk_tensor *wide = add_pair("h.0.fc.weight", wk_zeros(WK_INTS(2, 3), WK_F32, WK_CPU),
@@ -319,13 +317,16 @@ TEST(patterns_transpose_and_ignore_while_the_rest_stays_strict) {
     wk_tensor *head = add_pair("head", F32(9), F32(1, 2));
     add_pair("h.0.mask", NULL, F32(1));
     wk_load_options options = WK_LOAD_DEFAULTS;
-    options.ignore = PATTERNS("h.*.mask", "head");
-    options.transpose = PATTERNS("*.fc.*", "*.porj.weight");
+    options.ignore = WK_STRINGS("h.*.mask", NULL);
+    wk_state_copy_(self, source, &options);
+    assert_error(WK_ERROR_ARGUMENT, "pattern 1 of `ignore` is NULL");
+    options.ignore = WK_STRINGS("h.*.mask", "head");
+    options.transpose = WK_STRINGS("*.fc.*", "*.porj.weight");
     wk_state_copy_(self, source, &options);
     assert_error(WK_ERROR_NOT_FOUND, "*.porj.weight");
     assert_values(bias, 0, 0);
 
-    options.transpose = PATTERNS("*.fc.*", "*.weight");
+    options.transpose = WK_STRINGS("*.fc.*", "*.weight");
     wk_state_copy_(self, source, &options);
     assert_values(wide, 1, 3, 5, 2, 4, 6);
     assert_values(square, 1, 3, 2, 4);
@@ -344,7 +345,7 @@ TEST_EACH(tied_names_agree_after_one_of_them_is_transposed, 2) {
     add_pair("a", tied, values);
     add_pair("b", tied, _i ? values : TENSOR(WK_F32, WK_INTS(2, 2), 1, 3, 2, 4));
     wk_load_options options = WK_LOAD_DEFAULTS;
-    options.transpose = PATTERNS("b");
+    options.transpose = WK_STRINGS("b");
     wk_state_copy_(self, source, &options);
     if (_i) {
         assert_error(WK_ERROR_MISMATCH, "conflict");

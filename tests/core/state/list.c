@@ -13,7 +13,7 @@ TEST(entries_keep_their_order_names_and_kinds) {
     wk_state_add_text(state, "", "note", "hello");
     const char *names[] = {"model/0.weight", "step", "ab", "note"};
     wk_state_kind kinds[] = {WK_STATE_TENSOR, WK_STATE_INT, WK_STATE_DOUBLE, WK_STATE_TEXT};
-    ck_assert_uint_eq(wk_state_size(state), 4);
+    ck_assert_uint_eq(wk_state_len(state), 4);
     for (size_t i = 0; i < 4; i++) {
         ck_assert_str_eq(wk_state_name(state, i), names[i]);
         ck_assert_int_eq(wk_state_kind_of(state, i), kinds[i]);
@@ -73,7 +73,7 @@ TEST(a_repeated_name_or_a_null_is_refused_and_adds_nothing) {
     wk_error_set(WK_ERROR_USER, "pending");
     wk_state_add_int(state, NULL, "c", &step);
     assert_error(WK_ERROR_USER, "pending");
-    ck_assert_uint_eq(wk_state_size(state), 1);
+    ck_assert_uint_eq(wk_state_len(state), 1);
     wk_state_free(state);
 }
 

@@ -23,7 +23,7 @@ DEVICE_RANKS_TEST(fit_on_ranks_does_not_wait_for_the_gpu_between_reads, 2, 2) {
     wk_fit_options options = WK_FIT_DEFAULTS;
     options.comm = comm;
     options.max_grad_norm = 1;
-    options.metrics = wk_log_accuracy;
+    options.metrics_fn = wk_step_log_accuracy;
     options.read_every = READ_EVERY;
     options.on_step = count_calls;
     options.user = at;

@@ -155,7 +155,7 @@ TEST_EACH(a_reader_that_holds_the_file_neither_blocks_a_save_nor_sees_it, FORMAT
     ck_assert_int_eq(seed_in(path), 1);
     save_sample(path, 2, NULL);
     ck_assert_int_eq(seed_in(path), 2);
-    assert_values(wk_checkpoint_get_tensor(reader, wk_checkpoint_size(reader) - 1), 1);
+    assert_values(wk_checkpoint_get_tensor(reader, wk_checkpoint_len(reader) - 1), 1);
     close(held);
     wk_checkpoint_close(reader);
 }

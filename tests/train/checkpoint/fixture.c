@@ -11,7 +11,7 @@ TEST_EACH(the_version_1_fixture_opens, FORMAT_COUNT) {
     wk_checkpoint_verify(file);
     assert_ok();
     ck_assert_int_eq(wk_checkpoint_version(file), 1);
-    ck_assert_uint_eq(wk_checkpoint_size(file), 9);
+    ck_assert_uint_eq(wk_checkpoint_len(file), 9);
     wk_checkpoint_close(file);
 
     wk_state *state = wk_checkpoint_read(path, NULL);

@@ -104,7 +104,7 @@ TEST(scalars_empty_arrays_enums_and_strings_load) {
     assert_values(wk_state_get_tensor(state, "colour"), -7);
     ck_assert_str_eq(wk_state_get_text(state, "variable"), "hello");
     ck_assert_str_eq(wk_state_get_text(state, "fortran"), "a b");
-    ck_assert_uint_eq(wk_state_size(state), 7);
+    ck_assert_uint_eq(wk_state_len(state), 7);
     wk_state_free(state);
 }
 

@@ -61,7 +61,7 @@ TEST(a_soft_link_is_refused_only_where_the_prefix_leads_through_it) {
     assert_error(WK_ERROR_FORMAT, "'model'", "soft link");
     options.prefix = "t";
     wk_checkpoint *opened = wk_checkpoint_open(FOREIGN, &options);
-    ck_assert_uint_eq(wk_checkpoint_size(opened), 1);
+    ck_assert_uint_eq(wk_checkpoint_len(opened), 1);
     wk_checkpoint_close(opened);
 }
 

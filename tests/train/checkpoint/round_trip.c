@@ -108,7 +108,7 @@ TEST_EACH(an_odd_name_comes_back_or_is_refused_before_anything_is_written, FORMA
     state = wk_checkpoint_read(run_path(format, ""), NULL);
     assert_values(wk_state_get_tensor(state, names[0]), 1);
     assert_values(wk_state_get_tensor(state, names[1]), 2);
-    ck_assert_uint_eq(wk_state_size(state), 2);
+    ck_assert_uint_eq(wk_state_len(state), 2);
     wk_state_free(state);
 }
 
@@ -180,7 +180,7 @@ TEST_EACH(an_open_file_lists_its_entries_by_name, FORMAT_COUNT) {
                                  {"note", "text"},
                                  {"optimizer/groups/0/lr", "float64"},
                                  {"step", "int64"}};
-    ck_assert_uint_eq(wk_checkpoint_size(file), COUNT_OF(expected));
+    ck_assert_uint_eq(wk_checkpoint_len(file), COUNT_OF(expected));
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
         ck_assert_str_eq(wk_checkpoint_name(file, i), expected[i][0]);
         ck_assert_str_eq(wk_checkpoint_type(file, i), expected[i][1]);

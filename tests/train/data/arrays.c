@@ -264,17 +264,17 @@ TEST(token_files_read_as_one_whatever_their_number_and_sizes) {
         snprintf(names[i], sizeof names[i], "%zu", i);
         paths[i] = write_bytes(names[i], whole + size, i % 4);
     }
-    wk_dataset *parts = wk_token_files_dataset(paths, FILES, LENGTH, NULL);
+    wk_dataset *parts = wk_token_files_dataset((wk_strings){paths, FILES}, LENGTH, NULL);
     int64_t count = ((int64_t)size - 1) / LENGTH;
     ck_assert_int_eq(wk_dataset_len(parts), count);
     wk_tensor *expected = wk_from_array(whole + 1, WK_INTS(count, LENGTH), WK_U8, WK_CPU);
     assert_equal(wk_dataset_batch(parts, 0, count).targets, expected);
 
-    wk_token_files_dataset(paths, 4, LENGTH, NULL);
+    wk_token_files_dataset((wk_strings){paths, 4}, LENGTH, NULL);
     assert_error(WK_ERROR_FORMAT, "other files have 6 tokens");
-    wk_token_files_dataset(paths, 0, LENGTH, NULL);
+    wk_token_files_dataset((wk_strings){paths, 0}, LENGTH, NULL);
     assert_error(WK_ERROR_ARGUMENT, "at least one path");
-    wk_token_files_dataset((const char *[]){"1", "absent"}, 2, LENGTH, NULL);
+    wk_token_files_dataset(WK_STRINGS("1", "absent"), LENGTH, NULL);
     assert_error(WK_ERROR_NOT_FOUND, "absent");
 }
 
@@ -282,8 +282,8 @@ TEST(shards_of_ids_may_differ_in_type_but_not_be_mixed_with_text) {
     const char *paths[] = {write_npy("a.npy", "{'descr': '<u2', 'fortran_order': False, 'shape': (2,)}", "\1\1\2\0", 4),
                            write_npy("b.npy", "{'descr': '|u1', 'fortran_order': False, 'shape': (2,)}", "\3\xFF", 2),
                            write_text("c.txt", "abc")};
-    assert_values(wk_dataset_batch(wk_token_files_dataset(paths, 2, 3, NULL), 0, 1).targets, 2, 3, 255);
-    wk_token_files_dataset(paths, 3, 3, NULL);
+    assert_values(wk_dataset_batch(wk_token_files_dataset((wk_strings){paths, 2}, 3, NULL), 0, 1).targets, 2, 3, 255);
+    wk_token_files_dataset((wk_strings){paths, 3}, 3, NULL);
     assert_error(WK_ERROR_FORMAT, "'a.npy' is a .npy", "'c.txt' would be read as bytes");
 }
 
@@ -291,7 +291,7 @@ TEST(a_large_token_file_stays_on_disk_and_is_watched) {
     static char text[1 << 20];
     text[sizeof text - 1] = 'y';
     const char *paths[] = {write_bytes("a.txt", text, sizeof text), write_text("b.txt", "z")};
-    wk_dataset *data = wk_token_files_dataset(paths, 2, 2, NULL);
+    wk_dataset *data = wk_token_files_dataset((wk_strings){paths, 2}, 2, NULL);
     ck_assert_uint_lt(wk_memory_stat(WK_CPU, WK_MEMORY_LIVE_BYTES), sizeof text / 4);
     assert_values(wk_dataset_batch(data, wk_dataset_len(data) - 1, wk_dataset_len(data)).targets, 'y', 'z');
     write_text("a.txt", "shorter");
@@ -325,7 +325,7 @@ static void read_each_format(void *user) {
     wk_dataset_batch(wk_idx_dataset("images", "images"), 0, 2);
     wk_dataset_batch(wk_npy_dataset(WICK_SOURCE_DIR "/tests/fuzz/seeds/npy/fortran-big-endian.npy", NULL), 0, 2);
     wk_dataset *parts[2];
-    wk_token_split(wk_token_files_dataset((const char *[]){"images", "images"}, 2, 4, NULL), 0.5, &parts[0], &parts[1]);
+    wk_token_split(wk_token_files_dataset(WK_STRINGS("images", "images"), 4, NULL), 0.5, &parts[0], &parts[1]);
     wk_dataset_batch(parts[1], 0, 2);
 }
 

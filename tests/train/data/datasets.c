@@ -97,7 +97,7 @@ TEST(a_callback_is_held_to_its_first_sample) {
     assert_error(WK_ERROR_ARGUMENT, "sample 3 has a target");
     wk_dataset_batch(data, 4, 5);
     assert_error(WK_ERROR_USER, "diverged");
-    ck_assert_uint_eq(wk_generator_seed(NULL), 0); /* put back, though the callback failed */
+    ck_assert_uint_eq(wk_generator_get_seed(NULL), 0); /* put back, though the callback failed */
     wk_dataset_batch(data, 5, 6);
     assert_error(WK_ERROR_ARGUMENT, "no input for sample 5");
 }

@@ -149,7 +149,7 @@ TEST(a_callback_gets_index_epoch_and_a_stream_of_their_own) {
     assert_values(second.targets, 100, 101);
     ck_assert(differ(first, second.inputs) && differ(wk_select(first, 0, 0), wk_select(first, 0, 1)));
     assert_equal(wk_dataset_batch(noise, 0, 2).inputs, first);
-    ck_assert(wk_generator_seed(NULL) == 0 && wk_generator_offset(NULL) == 0);
+    ck_assert(wk_generator_get_seed(NULL) == 0 && wk_generator_get_offset(NULL) == 0);
 }
 
 TEST_EACH(samples_do_not_depend_on_prefetching_or_the_batch_size, 3) {

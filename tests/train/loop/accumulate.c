@@ -20,7 +20,7 @@ static outcome train(wk_dataset *data, int64_t batch_size, int64_t accumulate, w
     options.accumulate = accumulate;
     const wk_fit_report *report = wk_fit(model, optimizer, loader, &options);
     assert_ok();
-    outcome result = {wk_get_parameter(model, "weight"), report->loss, wk_metric_find(report->metrics, "loss"),
+    outcome result = {wk_get_parameter(model, "weight"), report->loss, wk_metrics_find(report->metrics, "loss"),
                       report->grad_norm, report->step};
     wk_loader_free(loader);
     wk_optimizer_free(optimizer);
@@ -69,7 +69,7 @@ static wk_tensor *count_tokens(wk_batch batch, void *user) {
 
 TEST(a_users_loss_counts_by_the_users_weight) {
     wk_fit_options options = WK_FIT_DEFAULTS;
-    options.loss = token_loss;
-    options.weight = count_tokens;
+    options.loss_fn = token_loss;
+    options.weight_fn = count_tokens;
     assert_same_training(padded_sequences(), 2, 4, options);
 }

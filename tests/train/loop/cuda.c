@@ -5,7 +5,7 @@
 #include "tests/train/loop/trainer.h"
 
 static void log_outputs(wk_step *step, void *user) {
-    wk_log_accuracy(step, user);
+    wk_step_log_accuracy(step, user);
     wk_step_log(step, "largest", wk_max(step->outputs));
     wk_step_log(step, "step_on_host", wk_scalar_int(step->step));
 }
@@ -15,7 +15,7 @@ static trainer trainer_on(wk_device device, wk_dtype dtype) {
     trainer run = trainer_make(1, dtype);
     wk_module_to(run.model, device);
     run.options.accumulate = 2;
-    run.options.metrics = log_outputs;
+    run.options.metrics_fn = log_outputs;
     return run;
 }
 
@@ -34,12 +34,12 @@ TEST_EACH(a_run_on_the_gpu_follows_the_cpus, 2) {
     /* Adam scales up the rounding in the gradient of the bias before BatchNorm, which is otherwise zero. */
     assert_close(trainer_weights(&on_gpu), trainer_weights(&on_cpu), 1e-8);
     ck_assert_double_eq_tol(report->grad_norm, expected->grad_norm, 1e-8);
-    const wk_metric_list lists[][2] = {{report->metrics, expected->metrics},
-                                       {report->evaluation->metrics, expected->evaluation->metrics}};
+    const wk_metrics lists[][2] = {{report->metrics, expected->metrics},
+                                   {report->evaluation->metrics, expected->evaluation->metrics}};
     for (size_t k = 0; k < COUNT_OF(lists); k++) {
         ck_assert(lists[k][0].n == 4 && lists[k][1].n == 4);
         for (size_t i = 0; i < lists[k][0].n; i++) {
-            ck_assert_double_eq_tol(lists[k][0].v[i].value, wk_metric_find(lists[k][1], lists[k][0].v[i].name), 1e-8);
+            ck_assert_double_eq_tol(lists[k][0].v[i].value, wk_metrics_find(lists[k][1], lists[k][0].v[i].name), 1e-8);
         }
     }
     trainer_free(&on_cpu);
@@ -101,7 +101,7 @@ TEST_EACH(a_bad_index_or_norm_stops_the_run_at_the_next_read_with_the_checkpoint
     trainer run = trainer_on(GPU, WK_F32);
     wk_loader_free(run.loader);
     run.loader = loader_of(some_points(1), 2, true);
-    run.options.step = spoil_step_4;
+    run.options.step_fn = spoil_step_4;
     run.options.user = _i ? &run : NULL;
     run.options.checkpoint_path = "run.h5";
     run.options.checkpoint_every = 3;
@@ -109,7 +109,7 @@ TEST_EACH(a_bad_index_or_norm_stops_the_run_at_the_next_read_with_the_checkpoint
     assert_error(_i ? WK_ERROR_INDEX : WK_ERROR_NOT_FINITE, _i ? "cross_entropy" : "at step 4 ");
     ck_assert(wk_loader_position(run.loader) == 12 && stored_step("run.h5") == 3);
 
-    run.options.step = NULL;
+    run.options.step_fn = NULL;
     run.options.resume = true;
     run.options.stop_after = 4;
     const wk_fit_report *report = trainer_fit(&run);

@@ -64,9 +64,9 @@ static const char *picture_of(const wk_curves *curves) {
 TEST(training_and_validation_share_a_panel_and_its_scale) {
     wk_curves *curves = wk_curves_new();
     ck_assert_int_eq(count_of(picture_of(curves), "no steps yet"), 1);
-    wk_curves_add(curves, 0, (wk_metric[]){{"lr", 0.1}, {"loss", 3}}, 2);
-    wk_curves_add(curves, 1, (wk_metric[]){{"loss", 1}, {"val_loss", 3}}, 2);
-    wk_curves_add(curves, 2, (wk_metric[]){{"loss", 2}, {"val_loss", 1}, {"val_accuracy", 0.5}}, 3);
+    wk_curves_add(curves, 0, WK_METRICS({"lr", 0.1}, {"loss", 3}));
+    wk_curves_add(curves, 1, WK_METRICS({"loss", 1}, {"val_loss", 3}));
+    wk_curves_add(curves, 2, WK_METRICS({"loss", 2}, {"val_loss", 1}, {"val_accuracy", 0.5}));
     const char *svg = picture_of(curves);
     ck_assert_int_eq(count_of(svg, "<g "), 3);
     ck_assert(strstr(svg, ">loss<") < strstr(svg, ">accuracy<") && strstr(svg, ">accuracy<") < strstr(svg, ">lr<"));
@@ -80,14 +80,14 @@ TEST(values_that_are_not_finite_break_the_line_and_names_are_escaped) {
     wk_curves *curves = wk_curves_new();
     const double values[] = {1, DBL_MAX, NAN, -DBL_MAX, 2, INFINITY};
     for (size_t i = 0; i < COUNT_OF(values); i++) {
-        wk_curves_add(curves, (int64_t)i + 1, (wk_metric[]){{"a<b & é>", values[i]}, {"never", NAN}}, 2);
+        wk_curves_add(curves, (int64_t)i + 1, WK_METRICS({"a<b & é>", values[i]}, {"never", NAN}));
     }
     const char *svg = picture_of(curves);
     ck_assert(count_of(svg, "<polyline") == 2 && count_of(svg, "not finite") == 2);
     ck_assert(strstr(svg, ">a&lt;b &amp; é&gt;<") && !strstr(svg, "nan") && !strstr(svg, "inf"));
-    wk_curves_add(curves, 7, (wk_metric[]){{"new", 1}, {"two\nlines", 1}}, 2);
+    wk_curves_add(curves, 7, WK_METRICS({"new", 1}, {"two\nlines", 1}));
     assert_error(WK_ERROR_ARGUMENT, "curves_add()", "value 1");
-    wk_curves_add(curves, 5, NULL, 0);
+    wk_curves_add(curves, 5, WK_NO_METRICS);
     assert_error(WK_ERROR_ARGUMENT, "step 5 cannot follow step 6");
     ck_assert_str_eq(picture_of(curves), svg);
     wk_curves_free(curves);
@@ -97,7 +97,7 @@ enum { LONG_RUN = 20001, SPIKE = 12345 };
 
 static void add_steps(wk_curves *curves, int64_t first, int64_t last) {
     for (int64_t step = first; step <= last; step++) {
-        wk_curves_add(curves, step, &(wk_metric){"the loss", step == SPIKE ? 50 : 1 / (double)step}, 1);
+        wk_curves_add(curves, step, WK_METRICS({"the loss", step == SPIKE ? 50 : 1 / (double)step}));
     }
 }
 

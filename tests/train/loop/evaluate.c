@@ -7,7 +7,7 @@ static const wk_evaluation *evaluate_outputs(wk_tensor *outputs, wk_tensor *targ
     wk_loader *loader = loader_of(wk_tensor_dataset(outputs, targets), batch_size, false);
     wk_evaluate_options options;
     wk_evaluate_options_init(&options, sizeof options);
-    options.loss = loss;
+    options.loss_fn = loss;
     const wk_evaluation *result = wk_evaluate(model, loader, &options);
     wk_loader_free(loader);
     wk_module_free(model);
@@ -46,11 +46,11 @@ TEST(where_both_dimensions_fit_the_option_must_choose) {
     wk_module *model = wk_identity_new();
     wk_loader *loader = loader_of(wk_tensor_dataset(logits, targets), 2, false);
     ck_assert_ptr_null(wk_evaluate(model, loader, NULL));
-    assert_error(WK_ERROR_SHAPE, "[2, 3, 3]", "WK_CLASSES_LAST");
+    assert_error(WK_ERROR_SHAPE, "[2, 3, 3]", "WK_CLASS_DIM_LAST");
     wk_evaluate_options options = WK_EVALUATE_DEFAULTS;
-    options.classes = WK_CLASSES_LAST;
+    options.class_dim = WK_CLASS_DIM_LAST;
     ck_assert_double_eq(wk_evaluate(model, loader, &options)->accuracy, 1);
-    options.classes = WK_CLASSES_DIM_1;
+    options.class_dim = WK_CLASS_DIM_1;
     ck_assert_double_eq(wk_evaluate(model, loader, &options)->loss, wk_item(wk_cross_entropy(logits, targets, NULL)));
     wk_loader_free(loader);
 
@@ -58,7 +58,7 @@ TEST(where_both_dimensions_fit_the_option_must_choose) {
     loader = loader_of(
         wk_tensor_dataset(wk_zeros(WK_INTS(1, 2, 3, 4), WK_F32, WK_CPU), wk_zeros(WK_INTS(1, 3, 2), WK_I64, WK_CPU)), 1,
         false);
-    options.classes = WK_CLASSES_LAST;
+    options.class_dim = WK_CLASS_DIM_LAST;
     ck_assert_ptr_null(wk_evaluate(model, loader, &options));
     assert_error(WK_ERROR_SHAPE, "cannot lie along the last");
     wk_loader_free(loader);

@@ -51,7 +51,7 @@ TEST(a_users_loss_trains_on_data_with_no_targets) {
     double goal = 3;
     wk_fit_options options;
     wk_fit_options_init(&options, sizeof options);
-    options.loss = reconstruction_error;
+    options.loss_fn = reconstruction_error;
     options.user = &goal;
     ck_assert_ptr_null(wk_fit(model, optimizer, loader, &options)->evaluation);
     assert_values(wk_get_parameter(model, "weight"), 0);
@@ -118,7 +118,7 @@ TEST_EACH(gradients_that_are_not_finite_are_never_applied, 2) {
     trainer run = trainer_make(1, WK_F32);
     wk_tensor *weight = wk_get_parameter(run.model, "4.weight");
     wk_tensor *before = wk_clone(weight);
-    run.options.loss = poisoned_loss;
+    run.options.loss_fn = poisoned_loss;
     run.options.read_every = _i ? 3 : 0;
     run.options.max_grad_norm = _i;
     ck_assert_ptr_null(trainer_fit(&run));

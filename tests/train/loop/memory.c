@@ -30,7 +30,7 @@ static void build_and_fit(void *progress) {
     run.options.progress = progress;
     run.options.accumulate = 2;
     run.options.evaluate_every = run.options.evaluate_batches = 1;
-    run.options.metrics = wk_log_accuracy;
+    run.options.metrics_fn = wk_step_log_accuracy;
     run.options.tensorboard_path = "run";
     run.options.metrics_path = WICK_WITH_JANSSON ? "run.jsonl" : NULL;
     trainer_fit(&run);

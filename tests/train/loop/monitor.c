@@ -13,7 +13,7 @@ static void log_score(wk_step *step, void *scores) {
 static trainer scripted(const double *scores) {
     trainer run = trainer_make(1, WK_F32);
     run.options.evaluate_every = run.options.evaluate_batches = 1;
-    run.options.metrics = log_score;
+    run.options.metrics_fn = log_score;
     run.options.monitor = "val_score";
     run.options.user = (void *)scores;
     return run;

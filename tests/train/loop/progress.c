@@ -10,7 +10,7 @@
 static void show_a_run(FILE *file, int64_t last) {
     wk_progress *progress = wk_progress_new(file, 0, 1000);
     for (int64_t done = 1; done <= last; done++) {
-        wk_progress_update(progress, done, "epoch 1/1", &(wk_metric){"loss", 0.25}, 1);
+        wk_progress_update(progress, done, "epoch 1/1", WK_METRICS({"loss", 0.25}));
         if (done == 500) {
             wk_progress_print(progress, "half %s", "way");
         }
@@ -56,7 +56,7 @@ TEST(a_count_out_of_range_is_refused) {
     ck_assert_ptr_null(wk_progress_new(stderr, 3, 2));
     assert_error(WK_ERROR_ARGUMENT, "3 steps of 2");
     wk_progress *progress = wk_progress_new(stderr, 0, 2);
-    wk_progress_update(progress, 3, NULL, NULL, 0);
+    wk_progress_update(progress, 3, NULL, WK_NO_METRICS);
     assert_error(WK_ERROR_ARGUMENT, "3 is not in [0, 2]");
     wk_progress_free(progress);
 }

@@ -30,8 +30,8 @@ static trainer eventful(trainer run) {
     plateau.threshold = 0.5;
     run.options.plateau = wk_plateau_new(&plateau);
     run.options.accumulate = 2;
-    run.options.step = eventful_step;
-    run.options.metrics = wk_log_accuracy;
+    run.options.step_fn = eventful_step;
+    run.options.metrics_fn = wk_step_log_accuracy;
     run.options.error_if_nonfinite = false;
     run.options.evaluate_every = 3;
     run.options.read_every = 5;
@@ -261,7 +261,7 @@ static int64_t best_step(const double *script, bool resume, int64_t stop_after) 
     run.options.resume = resume;
     run.options.stop_after = stop_after;
     run.options.keep_best = true;
-    run.options.loss = scripted_loss;
+    run.options.loss_fn = scripted_loss;
     run.options.on_evaluation = advance_script;
     run.options.user = (void *)&script;
     trainer_fit(&run);
@@ -273,7 +273,7 @@ TEST(a_checkpoint_with_a_best_loss_and_no_monitor_resumes) {
     ck_assert_int_eq(best_step((const double[]){3, 2, 0}, false, 9), 8);
     wk_state *stored = wk_checkpoint_read("run.h5", NULL);
     wk_state *plain = wk_state_new();
-    for (size_t i = 0; i < wk_state_size(stored); i++) {
+    for (size_t i = 0; i < wk_state_len(stored); i++) {
         const char *name = wk_state_name(stored, i);
         if (strncmp(name, "loop/", 5) == 0 && !strstr("step loss lr grad_norm epoch_loss_sum", name + 5)) {
             continue;

@@ -24,7 +24,7 @@ TEST_EACH(a_step_function_can_do_all_that_the_built_in_step_does, 2) {
     trainer built_in = trainer_make(1, WK_F32);
     const wk_fit_report *expected = trainer_fit(&built_in);
     trainer own = trainer_make(1, WK_F32);
-    own.options.step = _i ? updating_step : usual_step;
+    own.options.step_fn = _i ? updating_step : usual_step;
     own.options.manual_update = _i;
     own.options.max_grad_norm = !_i;
     own.options.user = own.optimizer;
@@ -47,17 +47,17 @@ static void log_data(wk_step *step, void *user) {
     wk_step_log(step, "at", wk_scalar_int(step->step));
 }
 
-static void assert_data_metrics(wk_metric_list metrics, const char *mean, const char *ratio, uint64_t seed) {
+static void assert_data_metrics(wk_metrics metrics, const char *mean, const char *ratio, uint64_t seed) {
     wk_tensor *first = wk_to_dtype(wk_select(wk_dataset_batch(some_points(seed), 0, SAMPLES).inputs, 1, 0), WK_F64);
-    ck_assert_double_eq_tol(wk_metric_find(metrics, mean), wk_item(wk_mean(first)), 1e-14);
-    ck_assert_double_eq_tol(wk_metric_find(metrics, ratio),
+    ck_assert_double_eq_tol(wk_metrics_find(metrics, mean), wk_item(wk_mean(first)), 1e-14);
+    ck_assert_double_eq_tol(wk_metrics_find(metrics, ratio),
                             wk_item(wk_sum(wk_relu(first))) / wk_item(wk_sum(wk_gt(first, wk_scalar(0)))), 1e-14);
 }
 
 TEST_EACH(the_users_metrics_are_over_samples_and_reach_every_output, 2) {
     trainer run = trainer_make(1, WK_F64);
     run.options.accumulate = _i + 1;
-    run.options.metrics = log_data;
+    run.options.metrics_fn = log_data;
     run.options.progress = fopen("progress.txt", "w");
     run.options.metrics_path = WICK_WITH_JANSSON ? "run.jsonl" : NULL;
     run.options.tensorboard_path = "run";
@@ -66,8 +66,8 @@ TEST_EACH(the_users_metrics_are_over_samples_and_reach_every_output, 2) {
     fclose(run.options.progress);
     assert_data_metrics(report->metrics, "first", "positive", 1);
     assert_data_metrics(report->evaluation->metrics, "val_first", "val_positive", 2);
-    ck_assert_double_eq(wk_metric_find(report->evaluation->metrics, "val_at"), (double)report->step);
-    ck_assert_double_nan(wk_metric_find(report->metrics, "absent"));
+    ck_assert_double_eq(wk_metrics_find(report->evaluation->metrics, "val_at"), (double)report->step);
+    ck_assert_double_nan(wk_metrics_find(report->metrics, "absent"));
 
     const char *progress = read_text("progress.txt");
     ck_assert(count_of(progress, "  val_first ") == EPOCHS && count_of(progress, "  first ") > EPOCHS);
@@ -94,7 +94,7 @@ static wk_tensor *no_loss(wk_step *step, void *user) {
 
 TEST(a_metric_can_replace_the_accuracy_but_not_the_loops_own) {
     trainer run = trainer_make(1, WK_F32);
-    run.options.metrics = log_as_told;
+    run.options.metrics_fn = log_as_told;
     run.options.user = "accuracy";
     ck_assert_double_eq(trainer_fit(&run)->evaluation->accuracy, 7);
     char *const names[] = {"loss", "val_x", "", "vector"};
@@ -104,7 +104,7 @@ TEST(a_metric_can_replace_the_accuracy_but_not_the_loops_own) {
         ck_assert_ptr_null(trainer_fit(&run));
         assert_error(i == 3 ? WK_ERROR_SHAPE : WK_ERROR_ARGUMENT, "step_log()", words[i]);
     }
-    run.options.step = no_loss;
+    run.options.step_fn = no_loss;
     ck_assert_ptr_null(trainer_fit(&run));
     assert_error(WK_ERROR_USER, "step function returned NULL");
     ck_assert(wk_is_grad_enabled());
@@ -118,14 +118,14 @@ static wk_tensor *spiking_step(wk_step *step, void *user) {
 
 TEST(a_skipped_step_is_told_of_and_spoils_no_mean) {
     trainer run = trainer_make(1, WK_F32);
-    run.options.step = spiking_step;
+    run.options.step_fn = spiking_step;
     run.options.error_if_nonfinite = false;
     run.options.progress = fopen("progress.txt", "w");
     run.options.tensorboard_path = "run";
     const wk_fit_report *report = trainer_fit(&run);
     fclose(run.options.progress);
     ck_assert(report->skipped_steps == 1 && wk_item(wk_optimizer_skipped_steps(run.optimizer)) == 1);
-    ck_assert(report->epoch_loss > 0 && wk_metric_find(report->metrics, "loss") > 0);
+    ck_assert(report->epoch_loss > 0 && wk_metrics_find(report->metrics, "loss") > 0);
     ck_assert_int_eq(count_of(read_text("progress.txt"), "step 11 was skipped"), 1);
     ck_assert_int_eq(count_of(read_events("run/" EVENT_FILE), " skipped_steps=1\n"), 2);
     trainer_free(&run);
@@ -142,7 +142,7 @@ TEST(bfloat16_precision_holds_for_the_forward_alone) {
     trainer mixed = trainer_make(1, WK_F32);
     int counts[2] = {0, 0};
     mixed.options.precision = WK_BF16;
-    mixed.options.metrics = expect_bfloat16;
+    mixed.options.metrics_fn = expect_bfloat16;
     mixed.options.user = counts;
     ck_assert_double_eq_tol(trainer_fit(&mixed)->evaluation->loss, expected, 0.02);
     ck_assert(counts[true] == TOTAL_STEPS && counts[false] == 2 * EPOCHS && wk_get_autocast() == WK_F32);

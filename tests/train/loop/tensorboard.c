@@ -88,7 +88,7 @@ const char *read_events(const char *path) {
 
 static void log_step(int64_t resume_at, int64_t step) {
     wk_tensorboard *board = wk_tensorboard_open("logs/run 1", resume_at);
-    wk_tensorboard_write(board, step, &(wk_metric){"x", 0.5}, 1);
+    wk_tensorboard_write(board, step, WK_METRICS({"x", 0.5}));
     wk_tensorboard_sync(board);
     wk_tensorboard_close(board);
     assert_ok();
@@ -99,8 +99,8 @@ TEST(events_hold_steps_names_and_values_of_any_size) {
     char name[200] = "";
     memset(name, 'n', sizeof name - 1);
     wk_tensorboard *board = wk_tensorboard_open("logs/run 1/", 0);
-    wk_tensorboard_write(board, 1, (wk_metric[]){{"loss", 0.25}, {"größe", -INFINITY}, {"a/b", NAN}}, 3);
-    wk_tensorboard_write(board, INT64_MAX, &(wk_metric){name, 1e300}, 1);
+    wk_tensorboard_write(board, 1, WK_METRICS({"loss", 0.25}, {"größe", -INFINITY}, {"a/b", NAN}));
+    wk_tensorboard_write(board, INT64_MAX, WK_METRICS({name, 1e300}));
     char expected[512];
     snprintf(expected, sizeof expected, VERSION "1: loss=0.25 größe=-inf a/b=nan\n9223372036854775807: %s=inf\n", name);
     ck_assert_str_eq(read_events(EVENTS), expected);
@@ -134,9 +134,9 @@ TEST(bad_events_and_folders_are_refused) {
     ck_assert_ptr_null(wk_tensorboard_open("", 0));
     assert_error(WK_ERROR_ARGUMENT, "folder");
     wk_tensorboard *board = wk_tensorboard_open("logs/run 1", 5);
-    wk_tensorboard_write(board, 4, NULL, 0);
+    wk_tensorboard_write(board, 4, WK_NO_METRICS);
     assert_error(WK_ERROR_ARGUMENT, "step 4 cannot follow step 5");
-    wk_tensorboard_write(board, 6, (wk_metric[]){{"x", 1}, {"x", 2}}, 2);
+    wk_tensorboard_write(board, 6, WK_METRICS({"x", 1}, {"x", 2}));
     assert_error(WK_ERROR_ARGUMENT, "value 1");
     wk_tensorboard_close(board);
     ck_assert_str_eq(read_events(EVENTS), VERSION);

@@ -47,7 +47,7 @@ static double *draw(op_trial *trial, uint64_t seed, uint64_t offset) {
     op_prepare(trial);
     wk_generator_set(trial->run->generator, seed, offset);
     op_call(trial);
-    op_expect(trial, wk_generator_offset(trial->run->generator) == offset + 1, "is not one draw");
+    op_expect(trial, wk_generator_get_offset(trial->run->generator) == offset + 1, "is not one draw");
     return op_values_of(trial->results[0]);
 }
 
