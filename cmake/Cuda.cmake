@@ -1,6 +1,10 @@
-# Finds the CUDA toolkit, which turns WICK_WITH_CUDA on unless it is set, and readies nvcc.
+# Finds the CUDA toolkit, which turns WICK_WITH_CUDA on unless it is set, and readies nvcc. A project that includes Wick
+# has to ask for the plug-in, which takes minutes to compile.
 if(WICK_WITH_CUDA)
-  find_package(CUDAToolkit 12.0 REQUIRED)
+  find_package(CUDAToolkit 12.0)
+  wick_require(WICK_WITH_CUDA "${CUDAToolkit_FOUND}" "a CUDA toolkit of 12.0 or later" "NVIDIA's cuda-toolkit")
+elseif(NOT WICK_TOP_LEVEL)
+  set(CUDAToolkit_FOUND OFF)
 elseif(NOT DEFINED WICK_WITH_CUDA)
   find_package(CUDAToolkit 12.0 QUIET)
 endif()

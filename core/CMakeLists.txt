@@ -1,6 +1,8 @@
 wick_sources(sources runtime/*.c backend/*.c tensor/*.c autograd/*.c ops/*.c)
 wick_add_objects(wick_core ${sources})
-target_compile_options(wick_core PRIVATE $<$<CONFIG:Release>:-O2>)
-set_property(SOURCE backend/loader.c PROPERTY COMPILE_DEFINITIONS WICK_WITH_CUDA=$<BOOL:${WICK_WITH_CUDA}>)
+target_link_libraries(wick_core PRIVATE wick_with_openmp wick_with_backtrace)
+target_compile_options(wick_core PRIVATE $<${wick_is_optimised}:-O2>)
+set_property(SOURCE backend/loader.c PROPERTY COMPILE_DEFINITIONS WICK_WITH_CUDA=$<BOOL:${WICK_WITH_CUDA}>
+  WICK_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 
 add_subdirectory(state)

@@ -48,23 +48,30 @@ static bool find_own_folder(char folder[PATH_MAX]) {
     return found;
 }
 
+/* A program that holds the static library often sits in a bin folder, beside the one that its system keeps libraries
+ * in. */
+static bool find_plugin_near(const char *folder, char path[PATH_MAX]) {
+    static const char *const places[] = {"", "/../lib", "/../lib64", ("/../lib/" WICK_MULTIARCH)};
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        if (snprintf(path, PATH_MAX, "%s%s/libwick_cuda.so", folder, places[i]) < PATH_MAX && access(path, F_OK) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* These return NULL, and give the reason in words that follow "no CUDA". */
 
 static void *open_library(char why[MESSAGE_SIZE]) {
     const char *path = secure_getenv("WICK_CUDA_PLUGIN");
     char folder[PATH_MAX];
-    char beside[PATH_MAX + 32];
+    char beside[PATH_MAX];
     if (!path || !path[0]) {
         if (!find_own_folder(folder)) {
             snprintf(why, MESSAGE_SIZE, "plug-in: libwick cannot find its own folder. Set WICK_CUDA_PLUGIN.");
             return NULL;
         }
-        /* A program that holds the static library often sits in a bin folder beside lib. */
-        snprintf(beside, sizeof beside, "%s/libwick_cuda.so", folder);
-        if (access(beside, F_OK) != 0) {
-            snprintf(beside, sizeof beside, "%s/../lib/libwick_cuda.so", folder);
-        }
-        if (access(beside, F_OK) != 0) {
+        if (!find_plugin_near(folder, beside)) {
             snprintf(why, MESSAGE_SIZE, "plug-in: put libwick_cuda.so in '%.800s', or set WICK_CUDA_PLUGIN", folder);
             return NULL;
         }

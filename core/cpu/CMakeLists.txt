@@ -1,6 +1,7 @@
 # The kernels: strides, chunks and threads. They are compiled once.
 wick_sources(sources *.c)
 wick_add_objects(wick_cpu ${sources})
+target_link_libraries(wick_cpu PRIVATE wick_with_openmp)
 
 # Neither changes a result. Without them gcc vectorises no square root and no selection.
 set(vector_options -fno-math-errno -fno-trapping-math)
@@ -31,7 +32,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   wick_add_isa(avx512 "f32;f64" -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mprefer-vector-width=512)
   wick_add_isa(avx2 "f32;f64;i64" -mavx2 -mfma)
   # Few of these processors lack AVX2, so their fallback is built to be small.
-  wick_add_isa(portable "f32;f64;i64" $<$<CONFIG:Release>:-O2>)
+  wick_add_isa(portable "f32;f64;i64" $<${wick_is_optimised}:-O2>)
 else()
   wick_add_isa(portable "f32;f64;i64")
 endif()

@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WK_VERSION_MAJOR 0
-#define WK_VERSION_MINOR 1
+#define WK_VERSION_MAJOR 1
+#define WK_VERSION_MINOR 0
 #define WK_VERSION_PATCH 0
 
 #ifdef __cplusplus
@@ -81,7 +81,7 @@ inline wk_strings wk_make_strings(std::initializer_list<const char *> list) {
     ((wk_strings){(const char *const[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(const char *)})
 #endif
 
-/* The version of the library that is loaded, such as "0.1.0". */
+/* The version of the library that is loaded, such as "1.0.0". */
 WK_API const char *wk_library_version(void);
 
 /* "float32", "float64", "bfloat16", "int64", "uint8" or "bool"; "invalid" for anything else. */
