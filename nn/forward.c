@@ -3,7 +3,7 @@
 #include "core/runtime/scope.h"
 #include "nn/module.h"
 
-static _Thread_local wki_forward_watcher *watcher;
+static WKI_THREAD_LOCAL wki_forward_watcher *watcher;
 
 wki_forward_watcher *wki_watch_forwards(wki_forward_watcher *next) {
     wki_forward_watcher *before = watcher;

@@ -10,7 +10,7 @@ static wk_tensor *sequential_forward(wk_module *self, wk_tensor *x) {
     wk_tensor *activation = wki_ref(x);
     for (size_t i = 0; i < self->members[WKI_CHILD].n && activation; i++) {
         wk_scope layer = wk_scope_begin();
-        wk_tensor *next = wki_ref(wk_forward(self->members[WKI_CHILD].v[i].child, activation));
+        wk_tensor *next = wki_claim(wk_forward(self->members[WKI_CHILD].v[i].child, activation));
         wk_scope_end(layer, NULL);
         wki_unref(activation);
         activation = next;

@@ -7,19 +7,20 @@
 #include "core/autograd/history.h"
 #include "core/backend/plugin.h"
 
+/* What an optimizer reads comes first, to lie in one cache line. */
 typedef struct {
-    pthread_mutex_t
-        lock; /* threads may reach a shared leaf at once. Recursive: an error handler may clear the gradient */
     wk_tensor *grad;
-    wki_geometry layout; /* the tensor's order of dimensions, so that an optimizer walks both alike */
+    wki_grad_stage stage;
     atomic_bool is_closed, is_incomplete, is_outdated;
     /* Of a gradient that backward began on a GPU: on which thread, and after how many of that thread's faults. */
     bool is_watched;
     pthread_t thread;
     uint64_t faults;
-    size_t sharers; /* see the note "Gradients across ranks" */
+    /* Threads may reach a shared leaf at once. It is recursive, since an error handler may clear the gradient. */
+    pthread_mutex_t lock;
+    wki_geometry layout; /* the tensor's order of dimensions, so that an optimizer walks both alike */
+    size_t sharers;      /* see the note "Gradients across ranks" */
     const void *ranks;
-    wki_grad_stage stage;
 } accumulator_state;
 
 static void destroy(void *attributes) {
@@ -65,7 +66,7 @@ bool wki_is_accumulator(const wki_node *node) {
 }
 
 /* A fault comes to light only after the backward pass that it spoiled has ended. */
-static bool is_incomplete(const accumulator_state *state) {
+static inline bool is_incomplete(const accumulator_state *state) {
     return state->is_incomplete || (state->is_watched && pthread_equal(state->thread, pthread_self()) &&
                                     state->faults != wki_plugin_in_use()->faults_raised());
 }

@@ -81,7 +81,7 @@ static wk_status want_inputs(request *r, wki_edge *edges) {
 static wk_status seed(request *r) {
     for (size_t i = 0; i < r->outputs.n && !wk_error(); i++) {
         wk_scope scope = wk_scope_begin();
-        wk_tensor *grad = wki_ref(upstream_for(r, i));
+        wk_tensor *grad = wki_claim(upstream_for(r, i));
         wk_scope_end(scope, NULL);
         wki_edge edge = wki_edge_of(r->outputs.v[i]);
         const wki_task *task = wki_graph_find(&r->pass.graph, edge.node);

@@ -1,6 +1,7 @@
 /* Running the nodes of a graph, newest first. The order, and so the order of every sum, follows from the program. */
 #include "core/autograd/engine.h"
 
+#include <string.h>
 #include <wick/device.h>
 
 #include "core/autograd/accumulator.h"
@@ -63,7 +64,7 @@ wk_status wki_pass_deliver(wki_pass *pass, const wki_task *task, size_t output, 
     }
     wk_scope scope = wk_scope_begin();
     bool in_place = !pass->create_graph && wki_is_sole_owner(so_far) && wki_is_dense(&so_far->geometry);
-    *slot = wki_ref(in_place ? wk_add_(so_far, grad) : wk_add(so_far, grad));
+    *slot = wki_claim(in_place ? wk_add_(so_far, grad) : wk_add(so_far, grad));
     wk_scope_end(scope, NULL);
     wki_unref(so_far);
     wki_unref(grad);
@@ -117,10 +118,8 @@ static wk_tensor *without_nan(wk_tensor *grad) {
 }
 
 static wk_status unpack_all(wki_node *node, wki_backward *backward) {
-    if (node->saved_count && wki_hold_saved(node) == WK_OK) {
-        backward->saved = wki_scope_alloc(node->saved_count, sizeof(wk_tensor *));
-    }
-    for (size_t i = 0; backward->saved && i < node->saved_count && !wk_error(); i++) {
+    wki_hold_saved(node);
+    for (size_t i = 0; i < node->saved_count && !wk_error(); i++) {
         const wki_saved *saved = &node->saved[i];
         backward->saved[i] = wki_unpack(node, i, backward->recording);
         if (saved->role == WKI_SAVED_INPUT && saved->index < WKI_NAMED_INPUTS) {
@@ -132,10 +131,16 @@ static wk_status unpack_all(wki_node *node, wki_backward *backward) {
     return wk_error();
 }
 
+/* A task needs room for the outputs' gradients, the inputs' gradients, the saved tensors, and a flag for each input. */
+static size_t room_for(const wki_node *node) {
+    return (node->output_count + node->input_count + node->saved_count) * sizeof(wk_tensor *) + node->input_count;
+}
+
 /* Leaves in `results` a reference to each input's gradient, or NULL. */
 static void differentiate(const wki_pass *pass, const wki_task *task, wk_tensor **grads, wk_tensor **results) {
     wki_node *node = task->node;
-    bool *needs = (bool *)(results + node->input_count);
+    wk_tensor **saved = results + node->input_count;
+    bool *needs = (bool *)(saved + node->saved_count);
     for (size_t i = 0; i < node->input_count; i++) {
         needs[i] = takes_gradient(target_of(pass, task, i));
     }
@@ -143,6 +148,7 @@ static void differentiate(const wki_pass *pass, const wki_task *task, wk_tensor 
                              .attributes = node->attributes,
                              .grad = grads[0],
                              .grads = grads,
+                             .saved = saved,
                              .needs = needs,
                              .results = results,
                              .recording = pass->create_graph};
@@ -157,7 +163,7 @@ static void differentiate(const wki_pass *pass, const wki_task *task, wk_tensor 
         if (result && pass->drops_nan) {
             result = without_nan(result);
         }
-        results[i] = result ? wki_ref(conform(result, &node->input_types[i], i)) : NULL;
+        results[i] = result ? wki_claim(conform(result, &node->input_types[i], i)) : NULL;
     }
     if (watch_for_nan && wki_any_nan((wk_tensors){results, node->input_count})) {
         wki_fail(WK_ERROR_NOT_FINITE, "made a NaN from a gradient that held none. The forward call was at %s.",
@@ -209,13 +215,9 @@ static wk_tensor *take_from_user(wk_tensor *grad) {
     return grad;
 }
 
-static void run_task(wki_pass *pass, const wki_task *task) {
+static void run_task(wki_pass *pass, const wki_task *task, void *room) {
     wki_node *node = task->node;
-    /* The outputs' gradients, the inputs' gradients, and a flag for each input. */
-    wk_tensor **grads = wki_alloc_zeroed(node->output_count + 2 * node->input_count, sizeof *grads);
-    if (!grads) {
-        return;
-    }
+    wk_tensor **grads = memset(room, 0, room_for(node));
     wk_tensor **results = grads + node->output_count;
     wk_scope scope = wk_scope_begin();
     if (receive(pass, task, grads) && task->runs) {
@@ -237,7 +239,6 @@ static void run_task(wki_pass *pass, const wki_task *task) {
             wki_pass_deliver(pass, target_of(pass, task, i), node->edges[i].output, results[i]);
         }
     }
-    wki_free(grads);
 
     /* A leaf is older than all that uses it, but need not wait for its turn. */
     for (size_t i = 0; i < node->input_count && !wk_error(); i++) {
@@ -255,16 +256,23 @@ static void show_watcher(const wki_pass *pass) {
 }
 
 wk_status wki_pass_run(wki_pass *pass) {
+    size_t most_room = 0;
+    for (size_t t = 0; t < pass->graph.task_count; t++) {
+        size_t bytes = room_for(pass->graph.tasks[t].node);
+        most_room = bytes > most_room ? bytes : most_room;
+    }
+    void *room = wki_alloc(most_room);
     wk_dtype autocast = wk_set_autocast(WK_F32);
     show_watcher(pass);
     for (size_t t = 0; t < pass->graph.task_count && !wk_error(); t++) {
         wki_task *task = &pass->graph.tasks[t];
         if (takes_gradient(task) && !task->is_done) {
-            run_task(pass, task);
+            run_task(pass, task, room);
             task->is_done = true;
             show_watcher(pass);
         }
     }
     wk_set_autocast(autocast);
+    wki_free(room);
     return wk_error();
 }

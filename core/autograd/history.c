@@ -15,7 +15,7 @@
 #include "core/ops/strided.h"
 #include "core/tensor/overlap.h"
 
-static _Thread_local bool grad_is_off;
+static WKI_THREAD_LOCAL bool grad_is_off;
 
 bool wk_set_grad_enabled(bool on) {
     bool before = !grad_is_off;

@@ -66,7 +66,7 @@ wki_node *wki_node_ref(wki_node *node) {
 }
 
 /* Freeing a node lets go of other nodes, directly or through tensors. They wait in this list for the outermost call. */
-static _Thread_local struct {
+static WKI_THREAD_LOCAL struct {
     wki_node *waiting;
     bool is_running;
 } freeing;

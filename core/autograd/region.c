@@ -44,7 +44,7 @@ typedef struct run {
     size_t next_slot, next_draw;
 } run;
 
-static _Thread_local run *current;
+static WKI_THREAD_LOCAL run *current;
 
 static const wki_op inputs_op = {.name = "activation_checkpoint"};
 

@@ -16,12 +16,11 @@ wk_status wki_reserve_saved(wki_node *node, size_t count) {
 wk_status wki_save(wki_node *node, const wk_tensor *t, wki_saved_role role, size_t index) {
     wki_saved saved = {0};
     if (t) {
-        wk_tensor *alias = wki_alias(t, &t->geometry);
-        if (!alias) {
+        saved = (wki_saved){.role = role, .index = index, .tensor = wki_private_alias(t)};
+        if (!saved.tensor) {
             return wk_error();
         }
-        alias->is_number = t->is_number;
-        saved = (wki_saved){.role = role, .index = index, .tensor = wki_ref(alias)};
+        saved.tensor->is_number = t->is_number;
     }
     node->saved[node->saved_count++] = saved;
     return t ? wki_region_reserve_slots(node->saved_count) : WK_OK;

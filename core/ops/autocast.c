@@ -1,9 +1,9 @@
 /* Mixed precision: the thread's setting, and converting a call's inputs by it. */
 #include "core/ops/autocast.h"
 
-#include <string.h>
+#include "core/ops/driver.h"
 
-static _Thread_local wk_dtype autocast = WK_F32;
+static WKI_THREAD_LOCAL wk_dtype autocast = WK_F32;
 
 wk_dtype wk_get_autocast(void) {
     return autocast;
@@ -20,8 +20,11 @@ wk_dtype wk_set_autocast(wk_dtype dtype) {
     return before;
 }
 
-static wk_tensor *converted(const wki_op *op, wk_tensor *t, size_t input) {
-    if (!t || t->is_number) {
+static wk_tensor *converted(const wki_call *call, size_t input, const void *unused) {
+    (void)unused;
+    const wki_op *op = call->op;
+    wk_tensor *t = call->inputs.v[input];
+    if (input >= WKI_NAMED_INPUTS || t->is_number) {
         return t;
     }
     if ((op->lowers & WKI_IN(input)) && t->dtype == WK_F32) {
@@ -34,14 +37,5 @@ wk_status wki_autocast_inputs(wki_call *call) {
     if (call->variant != WKI_FRESH || !(call->op->lowers | call->op->widens) || wk_error()) {
         return wk_error();
     }
-    wk_tensor **inputs = wki_scope_alloc(call->inputs.n, sizeof *inputs);
-    if (!inputs) {
-        return wk_error();
-    }
-    memcpy(inputs, call->inputs.v, call->inputs.n * sizeof *inputs);
-    for (size_t i = 0; i < call->inputs.n && i < WKI_NAMED_INPUTS; i++) {
-        inputs[i] = converted(call->op, inputs[i], i);
-    }
-    call->inputs.v = inputs;
-    return wk_error();
+    return wki_replace_inputs(call, converted, NULL);
 }

@@ -8,7 +8,7 @@
 #include "core/runtime/site.h"
 #include "core/tensor/overlap.h"
 
-static _Thread_local wki_switch check_aliasing, detect_nan;
+static WKI_THREAD_LOCAL wki_switch check_aliasing, detect_nan;
 
 bool wki_checks_aliasing(void) {
     return wki_switch_get(&check_aliasing, "WICK_CHECK_ALIASING");

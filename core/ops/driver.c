@@ -9,6 +9,7 @@
 #include "core/autograd/history.h"
 #include "core/autograd/region.h"
 #include "core/autograd/saved.h"
+#include "core/backend/plugin.h"
 #include "core/ops/autocast.h"
 #include "core/ops/checks.h"
 #include "core/runtime/site.h"
@@ -16,6 +17,24 @@
 
 static bool has(unsigned mask, size_t input) {
     return input < WKI_NAMED_INPUTS && (mask & WKI_IN(input));
+}
+
+wk_status wki_replace_inputs(wki_call *call, wki_input_rule *rule, const void *context) {
+    wk_tensor **replaced = NULL;
+    for (size_t i = 0; call->inputs.v && i < call->inputs.n; i++) {
+        wk_tensor *t = call->inputs.v[i] ? rule(call, i, context) : NULL;
+        if (t == call->inputs.v[i]) {
+            continue;
+        }
+        if (t && !replaced && (replaced = wki_scope_alloc(call->inputs.n, sizeof *replaced)) != NULL) {
+            call->inputs.v = memcpy(replaced, call->inputs.v, call->inputs.n * sizeof *replaced);
+        }
+        if (!t || !replaced) {
+            return wk_error();
+        }
+        replaced[i] = t;
+    }
+    return WK_OK;
 }
 
 /* Checks */
@@ -43,30 +62,25 @@ static wk_device first_gpu(wk_device found, wk_tensor *const *tensors, size_t co
 
 /* Moves to the GPU a number that the kernel could not read, and, as PyTorch's element-wise ops do, a CPU tensor of rank
  * 0, such as the result of arithmetic on numbers. */
+static wk_tensor *placed(const wki_call *call, size_t input, const void *gpu) {
+    wk_tensor *t = call->inputs.v[input];
+    bool is_written = has(call->op->updates, input) || (input == 0 && call->variant == WKI_IN_PLACE);
+    bool stays = is_written || t->storage->device.type != WK_DEVICE_CPU || wki_rank(t) > 0 ||
+                 t->is_number == call->op->takes_numbers;
+    return stays ? t : wk_to_device(t, *(const wk_device *)gpu);
+}
+
 static wk_status place_scalars(wki_call *call) {
-    const wki_op *op = call->op;
+    if (!wki_plugin_in_use() || call->op->is_composed) {
+        return WK_OK;
+    }
     wk_device device =
         first_gpu(first_gpu(WK_CPU, call->inputs.v, call->inputs.n), call->destinations, call->destination_count);
-    wk_tensor **placed = NULL;
-    for (size_t i = call->variant == WKI_IN_PLACE; device.type != WK_DEVICE_CPU && i < call->inputs.n; i++) {
-        wk_tensor *t = call->inputs.v ? call->inputs.v[i] : NULL;
-        if (!t || op->is_composed || has(op->updates, i) || t->storage->device.type != WK_DEVICE_CPU ||
-            wki_rank(t) > 0 || t->is_number == op->takes_numbers) {
-            continue;
-        }
-        if (!placed && (placed = wki_scope_alloc(call->inputs.n, sizeof *placed)) != NULL) {
-            call->inputs.v = memcpy(placed, call->inputs.v, call->inputs.n * sizeof *placed);
-        }
-        if (!placed || !(placed[i] = wk_to_device(t, device))) {
-            return wk_error();
-        }
-    }
-    return WK_OK;
+    return device.type == WK_DEVICE_CPU ? WK_OK : wki_replace_inputs(call, placed, &device);
 }
 
 static wk_status check_inputs(wki_call *call) {
     const wki_op *op = call->op;
-    bool grad_enabled = wk_is_grad_enabled();
     for (size_t i = 0; i < call->inputs.n; i++) {
         wk_tensor *t = call->inputs.v ? call->inputs.v[i] : NULL;
         if (!t && has(op->optional, i)) {
@@ -78,7 +92,7 @@ static wk_status check_inputs(wki_call *call) {
         if (check_device(call, t)) {
             return wk_error();
         }
-        if (grad_enabled && wki_requires_grad(t)) {
+        if (call->grad_enabled && wki_requires_grad(t)) {
             if (has(op->constant, i)) {
                 return wki_fail(WK_ERROR_AUTOGRAD, "input %zu has no gradient, but it requires grad. Detach it first.",
                                 i);
@@ -112,7 +126,7 @@ static wk_status check_written(wki_call *call) {
         if (!written[w]) {
             return wki_fail(WK_ERROR_ARGUMENT, "the destination is NULL");
         }
-        if (call->variant == WKI_INTO && (call->recording || (wk_is_grad_enabled() && wki_requires_grad(written[w])))) {
+        if (call->variant == WKI_INTO && (call->recording || (call->grad_enabled && wki_requires_grad(written[w])))) {
             return wki_fail_out_requires_grad();
         }
         if (check_device(call, written[w]) || wki_check_destination(written[w])) {
@@ -136,6 +150,7 @@ static wk_status check_written(wki_call *call) {
 }
 
 wk_status wki_admit(wki_call *call) {
+    call->grad_enabled = wk_is_grad_enabled();
     if (wk_error() || place_scalars(call) || check_inputs(call)) {
         return wk_error();
     }
@@ -155,7 +170,6 @@ wk_status wki_admit(wki_call *call) {
         }
     }
     call->outputs = call->named_outputs;
-    call->grad_enabled = wk_is_grad_enabled();
     wk_set_grad_enabled(call->grad_enabled && call->op->is_composed);
     call->op->plan(call);
     wk_set_grad_enabled(call->grad_enabled);
@@ -196,26 +210,28 @@ static bool is_spoiled(const wki_call *call, size_t i, const wk_tensor *written,
     return call->op->run && !read_in_step && wki_may_overlap(t, written);
 }
 
-/* Swaps in a private copy for each input that the call's writes would spoil. A checkpointed region's second run must
- * not repeat a write to the outside, so there the write goes to a copy too. */
-static wk_status protect_inputs(wki_call *call, wk_tensor *const *written, size_t written_count) {
-    wk_tensor **operands = NULL;
-    unsigned saves = saves_of(call);
-    for (size_t i = 0; i < call->inputs.n; i++) {
-        const wk_tensor *t = call->inputs.v[i];
-        bool is_updated = has(call->op->updates, i);
-        bool needs_copy = t && is_updated && wki_region_skips_write(t);
-        for (size_t w = 0; t && !is_updated && w < written_count; w++) {
-            needs_copy = needs_copy || is_spoiled(call, i, written[w], saves);
-        }
-        if (needs_copy && !operands && (operands = wki_scope_alloc(call->inputs.n, sizeof *operands)) != NULL) {
-            memcpy(operands, call->inputs.v, call->inputs.n * sizeof *operands);
-        }
-        if (needs_copy && (!operands || !(operands[i] = wki_snapshot(t)))) {
-            return wk_error();
-        }
+typedef struct {
+    wk_tensors written;
+    unsigned saves;
+} hazards;
+
+/* A private copy of an input that the call's writes would spoil. A checkpointed region's second run must not repeat a
+ * write to the outside, so there the write goes to a copy too. */
+static wk_tensor *protected_input(const wki_call *call, size_t input, const void *context) {
+    const hazards *h = context;
+    wk_tensor *t = call->inputs.v[input];
+    bool is_updated = has(call->op->updates, input);
+    bool needs_copy = is_updated && wki_region_skips_write(t);
+    for (size_t w = 0; !is_updated && w < h->written.n; w++) {
+        needs_copy = needs_copy || is_spoiled(call, input, h->written.v[w], h->saves);
     }
-    call->inputs.v = operands ? operands : call->inputs.v;
+    return needs_copy ? wki_snapshot(t) : t;
+}
+
+static wk_status protect_inputs(wki_call *call, const hazards *h) {
+    if (wki_replace_inputs(call, protected_input, h)) {
+        return wk_error();
+    }
     for (size_t d = 0; d < call->destination_count; d++) {
         if (call->outputs[d] == call->destinations[d] && wki_region_skips_write(call->destinations[d])) {
             call->outputs[d] = wki_snapshot(call->destinations[d]);
@@ -309,7 +325,8 @@ static wk_status execute(wki_call *call) {
             return wk_error();
         }
     }
-    if ((written_count && protect_inputs(call, written, written_count)) || (node && save_tensors(call, node, saves))) {
+    if ((written_count && protect_inputs(call, &(hazards){{written, written_count}, saves})) ||
+        (node && save_tensors(call, node, saves))) {
         return wk_error();
     }
     run_kernel(call, written, written_count);

@@ -33,6 +33,7 @@ static void take_data(wk_tensor *self, const wk_tensor *source, wki_node *fittin
     self->geometry = source->geometry;
     self->dtype = source->dtype;
     self->is_number = false;
+    self->moves++;
     self->rebinds++;
     self->version->rebinds++;
     wki_forget_base(self);
@@ -159,6 +160,7 @@ static wk_status become_view(wki_call *view_call) {
     }
     wki_replace_accumulator(self, fitting);
     self->geometry = view->geometry;
+    self->moves++;
     self->is_number = false;
     if (has_history) {
         wki_set_history(self, view->history.node, 0);

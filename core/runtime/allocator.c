@@ -1,13 +1,14 @@
 /* The caching allocator: free lists by size class, in front of a replaceable source of memory. */
 #include "core/runtime/allocator.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "core/backend/plugin.h"
 #include "core/backend/size_classes.h"
 #include "core/runtime/settings.h"
+#include "core/runtime/spin_lock.h"
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)
@@ -21,7 +22,10 @@ enum {
     UNCACHED = -1,
     /* Sizes that keep changing would fill every class. The cache is emptied once it outgrows this floor and twice the
      * most that was ever live, which the mix of sizes in a repeating step stays below. */
-    CACHE_FLOOR = 64 << 20
+    CACHE_FLOOR = 64 << 20,
+    /* Beside the work on a larger block the lock costs nothing, and another thread may be short of the memory. */
+    LARGEST_DEFERRED = 16 << 10,
+    HUGE_PAGE = 2 << 20
 };
 
 typedef struct {
@@ -51,17 +55,19 @@ static void system_release(void *block, void *user) {
 }
 
 static struct {
-    pthread_mutex_t lock;
+    wki_spin_lock lock;
     source origin;
     wki_switch no_caching;
     size_t live, peak, highest, cached, limit, system_allocations;
     header *free_lists[WKI_CLASS_COUNT];
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
-          .origin = {system_allocate, system_release, NULL},
+} pool = {.origin = {system_allocate, system_release, NULL},
 #ifdef UNDER_ASAN
           .no_caching = WKI_SWITCH_ON
 #endif
 };
+
+WKI_THREAD_LOCAL bool wki_defers_frees;
+static WKI_THREAD_LOCAL header *freed; /* by this thread, and still counted as live */
 
 static bool is_caching(void) {
     return !wki_switch_get(&pool.no_caching, "WICK_NO_CACHING");
@@ -78,7 +84,43 @@ static void empty_cache(void) {
     }
 }
 
-static header *take_from_source(size_t bytes, int size_class) {
+static void give_back(header *block) {
+    pool.live -= block->bytes;
+    bool same_source = block->origin.release == pool.origin.release && block->origin.user == pool.origin.user;
+    if (block->size_class != UNCACHED && same_source && is_caching()) {
+        block->next = pool.free_lists[block->size_class];
+        pool.free_lists[block->size_class] = block;
+        pool.cached += block->bytes;
+    } else {
+        block->origin.release(block, block->origin.user);
+    }
+}
+
+static void lock_pool(void) {
+    header *block = freed;
+    freed = NULL;
+    wki_lock(&pool.lock);
+    while (block) {
+        header *next = block->next;
+        give_back(block);
+        block = next;
+    }
+}
+
+static void unlock_pool(void) {
+    wki_unlock(&pool.lock);
+}
+
+/* Huge pages spare a pass over a large tensor most of its page faults and walks of the page tables. Only those that lie
+ * wholly within it are asked for, so no more becomes resident than the pass would touch. It is advice, and may fail. */
+static void ask_for_huge_pages(char *start, size_t bytes) {
+    size_t skipped = -(uintptr_t)start % HUGE_PAGE;
+    if (bytes >= skipped + HUGE_PAGE) {
+        madvise(start + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    }
+}
+
+static header *take_from_source(size_t asked, size_t bytes, int size_class) {
     bool over_limit = pool.limit && pool.live + pool.cached + bytes > pool.limit;
     if (over_limit || (pool.cached > CACHE_FLOOR && pool.cached / 2 > pool.highest)) {
         empty_cache();
@@ -89,63 +131,99 @@ static header *take_from_source(size_t bytes, int size_class) {
         empty_cache();
         block = pool.origin.allocate(WKI_ALIGNMENT + bytes, WKI_ALIGNMENT, pool.origin.user);
     }
+    if (block && pool.origin.allocate == system_allocate) {
+        ask_for_huge_pages((char *)block, WKI_ALIGNMENT + asked);
+    }
     if (block) {
         *block = (header){.bytes = bytes, .size_class = size_class, .origin = pool.origin};
     }
     return block;
 }
 
-void *wki_alloc(size_t bytes) {
+/* NULL on failure, for which it sets *over_limit if that is the reason. */
+static void *take(size_t bytes, bool *over_limit) {
     if (bytes > WKI_LARGEST_BLOCK) {
-        wki_fail(WK_ERROR_MEMORY, "out of memory: the size asked for is larger than any address space");
         return NULL;
     }
-    pthread_mutex_lock(&pool.lock);
     size_t rounded = bytes;
     int size_class = is_caching() ? wki_size_class_of(&rounded) : UNCACHED;
-    size_t live = pool.live;
-    size_t limit = pool.limit;
-    bool over_limit = limit && live + rounded > limit;
-    header *block = NULL;
-    if (!over_limit && size_class != UNCACHED && pool.free_lists[size_class]) {
-        block = pool.free_lists[size_class];
+    if (pool.limit && pool.live + rounded > pool.limit) {
+        *over_limit = true;
+        return NULL;
+    }
+    header *block = size_class == UNCACHED ? NULL : pool.free_lists[size_class];
+    if (block) {
         pool.free_lists[size_class] = block->next;
         pool.cached -= rounded;
-    } else if (!over_limit) {
-        block = take_from_source(rounded, size_class);
+    } else if (!(block = take_from_source(bytes, rounded, size_class))) {
+        return NULL;
     }
-    if (block) {
-        pool.live += rounded;
-        pool.peak = pool.live > pool.peak ? pool.live : pool.peak;
-        pool.highest = pool.live > pool.highest ? pool.live : pool.highest;
-    }
-    pthread_mutex_unlock(&pool.lock);
+    pool.live += rounded;
+    pool.peak = pool.live > pool.peak ? pool.live : pool.peak;
+    pool.highest = pool.live > pool.highest ? pool.live : pool.highest;
+    return (char *)block + WKI_ALIGNMENT;
+}
 
-    if (over_limit) {
-        wki_fail(WK_ERROR_MEMORY, "out of memory: %zu bytes more, with %zu in use, would pass the limit of %zu", bytes,
-                 live, limit);
-    } else if (!block) {
-        wki_fail(WK_ERROR_MEMORY, "out of memory: the system refused %zu bytes, with %zu in use", bytes, live);
+static header *header_of(void *block) {
+    return (header *)((char *)block - WKI_ALIGNMENT);
+}
+
+/* `limit` is 0 unless it is the reason. */
+static wk_status refuse(size_t bytes, size_t live, size_t limit) {
+    if (bytes > WKI_LARGEST_BLOCK) {
+        return wki_fail(WK_ERROR_MEMORY, "out of memory: the size asked for is larger than any address space");
     }
-    return block ? (char *)block + WKI_ALIGNMENT : NULL;
+    if (limit) {
+        return wki_fail(WK_ERROR_MEMORY, "out of memory: %zu bytes more, with %zu in use, would pass the limit of %zu",
+                        bytes, live, limit);
+    }
+    return wki_fail(WK_ERROR_MEMORY, "out of memory: the system refused %zu bytes, with %zu in use", bytes, live);
+}
+
+wk_status wki_alloc_several(void **blocks, const size_t *bytes, int count) {
+    lock_pool();
+    bool over_limit = false;
+    int taken = 0;
+    while (taken < count && (blocks[taken] = take(bytes[taken], &over_limit)) != NULL) {
+        taken++;
+    }
+    if (taken == count) {
+        unlock_pool();
+        return WK_OK;
+    }
+    size_t live = pool.live;
+    size_t limit = over_limit ? pool.limit : 0;
+    for (int i = 0; i < taken; i++) {
+        give_back(header_of(blocks[i]));
+    }
+    unlock_pool();
+    return refuse(bytes[taken], live, limit);
+}
+
+void *wki_alloc(size_t bytes) {
+    void *block = NULL;
+    wki_alloc_several(&block, &bytes, 1);
+    return block;
+}
+
+void wki_finish_frees(void) {
+    if (freed) {
+        lock_pool();
+        unlock_pool();
+    }
 }
 
 void wki_free(void *block) {
     if (!block) {
         return;
     }
-    header *head = (header *)((char *)block - WKI_ALIGNMENT);
-    pthread_mutex_lock(&pool.lock);
-    pool.live -= head->bytes;
-    bool same_source = head->origin.release == pool.origin.release && head->origin.user == pool.origin.user;
-    if (head->size_class != UNCACHED && same_source && is_caching()) {
-        head->next = pool.free_lists[head->size_class];
-        pool.free_lists[head->size_class] = head;
-        pool.cached += head->bytes;
-    } else {
-        head->origin.release(head, head->origin.user);
+    header *head = header_of(block);
+    head->next = freed;
+    freed = head;
+    /* A sanitizer must hear of each free at once. */
+    if (!wki_defers_frees || head->size_class == UNCACHED || head->bytes > LARGEST_DEFERRED) {
+        wki_finish_frees();
     }
-    pthread_mutex_unlock(&pool.lock);
 }
 
 void *wki_alloc_array(size_t count, size_t size) {
@@ -195,7 +273,7 @@ static bool lock_pool_of(wk_device device, const char *name, const wki_plugin **
         wki_leave(entered);
         return false;
     }
-    pthread_mutex_lock(&pool.lock);
+    lock_pool();
     return true;
 }
 
@@ -212,7 +290,7 @@ size_t wk_memory_stat(wk_device device, wk_memory_counter counter) {
                                [WK_MEMORY_PEAK_BYTES] = pool.peak,
                                [WK_MEMORY_CACHED_BYTES] = pool.cached,
                                [WK_MEMORY_SYSTEM_ALLOCATIONS] = pool.system_allocations};
-    pthread_mutex_unlock(&pool.lock);
+    unlock_pool();
     return counters[counter];
 }
 
@@ -220,7 +298,7 @@ void wk_memory_reset_peak(wk_device device) {
     const wki_plugin *gpu;
     if (lock_pool_of(device, "memory_reset_peak", &gpu)) {
         pool.peak = pool.live;
-        pthread_mutex_unlock(&pool.lock);
+        unlock_pool();
     } else if (gpu) {
         gpu->reset_peak(device.index);
     }
@@ -230,7 +308,7 @@ void wk_memory_empty_cache(wk_device device) {
     const wki_plugin *gpu;
     if (lock_pool_of(device, "memory_empty_cache", &gpu)) {
         empty_cache();
-        pthread_mutex_unlock(&pool.lock);
+        unlock_pool();
     } else if (gpu) {
         gpu->empty_cache(device.index);
     }
@@ -240,7 +318,7 @@ wk_status wk_memory_set_limit(wk_device device, size_t bytes) {
     const wki_plugin *gpu;
     if (lock_pool_of(device, "memory_set_limit", &gpu)) {
         pool.limit = bytes;
-        pthread_mutex_unlock(&pool.lock);
+        unlock_pool();
     } else if (gpu) {
         gpu->set_limit(device.index, bytes);
     } else {
@@ -250,13 +328,13 @@ wk_status wk_memory_set_limit(wk_device device, size_t bytes) {
 }
 
 bool wk_memory_set_caching(bool on) {
-    pthread_mutex_lock(&pool.lock);
+    lock_pool();
     bool before = is_caching();
     pool.no_caching = on ? WKI_SWITCH_OFF : WKI_SWITCH_ON;
     if (!on) {
         empty_cache();
     }
-    pthread_mutex_unlock(&pool.lock);
+    unlock_pool();
     return before;
 }
 
@@ -264,9 +342,9 @@ wk_status wk_set_allocator(wk_allocate_fn allocate, wk_release_fn release, void 
     if (!allocate != !release) {
         return wk_error_set(WK_ERROR_ARGUMENT, "set_allocator(): give both functions or neither");
     }
-    pthread_mutex_lock(&pool.lock);
+    lock_pool();
     empty_cache();
     pool.origin = allocate ? (source){allocate, release, user} : (source){system_allocate, system_release, NULL};
-    pthread_mutex_unlock(&pool.lock);
+    unlock_pool();
     return WK_OK;
 }

@@ -8,16 +8,15 @@
 
 #include "core/runtime/site.h"
 
-enum { SHORT_MESSAGE = 768 }; /* holds all but lists of faults, so that running out of memory can be reported */
+WKI_THREAD_LOCAL wk_status wki_pending_status;
 
-static _Thread_local struct {
-    wk_status status;
+static WKI_THREAD_LOCAL struct {
     uint64_t serial;
-    char *long_message;
+    char *message;         /* from malloc, since it outlives any allocator that the user sets; NULL if that failed */
+    char *handled_message; /* the one that the running handler was given */
     wk_error_handler handler;
     void *user;
     bool is_handling;
-    char message[SHORT_MESSAGE];
 } pending;
 
 static pthread_key_t exit_key;
@@ -50,41 +49,45 @@ static size_t format_message(char *buffer, size_t size, bool name_the_call, cons
     return length;
 }
 
-static wk_status raise_error(wk_status status, bool name_the_call, const char *format, va_list arguments) {
-    if (pending.status != WK_OK) {
-        return pending.status;
+static char *new_message(bool name_the_call, const char *format, va_list arguments) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_exit_key);
+    if (have_exit_key) {
+        pthread_setspecific(exit_key, &pending);
     }
     va_list again;
     va_copy(again, arguments);
-    size_t length = format_message(pending.message, sizeof pending.message, name_the_call, format, arguments);
-    if (length >= sizeof pending.message && (pending.long_message = malloc(length + 1)) != NULL) {
-        static pthread_once_t once = PTHREAD_ONCE_INIT;
-        pthread_once(&once, make_exit_key);
-        if (have_exit_key) {
-            pthread_setspecific(exit_key, &pending);
-        }
-        format_message(pending.long_message, length + 1, name_the_call, format, again);
+    char start[1];
+    size_t size = format_message(start, sizeof start, name_the_call, format, arguments) + 1;
+    char *message = malloc(size);
+    if (message) {
+        format_message(message, size, name_the_call, format, again);
     }
     va_end(again);
+    return message;
+}
 
+static wk_status raise_error(wk_status status, bool name_the_call, const char *format, va_list arguments) {
+    if (wki_pending_status != WK_OK) {
+        return wki_pending_status;
+    }
     wk_status raised = status == WK_OK ? WK_ERROR_USER : status;
     static _Atomic uint64_t errors_raised;
+    pending.message = new_message(name_the_call, format, arguments);
     pending.serial = ++errors_raised;
-    pending.status = raised;
+    wki_pending_status = raised;
     if (pending.handler && !pending.is_handling) {
-        char *long_message = pending.long_message;
-        char first = pending.message[0];
-        pending.long_message = NULL;
         pending.is_handling = true;
+        pending.handled_message = pending.message;
         wki_site site = wki_suspend();
-        pending.handler(raised, long_message ? long_message : pending.message, pending.user);
+        pending.handler(raised, wk_error_message(), pending.user);
         wki_resume(site);
-        pending.is_handling = false;
         /* The failing call is still on its way out and counts on the error, so a handler cannot clear it. */
-        free(pending.long_message);
-        pending.long_message = long_message;
-        pending.message[0] = first;
-        pending.status = raised;
+        wk_error_clear();
+        wki_pending_status = raised;
+        pending.message = pending.handled_message;
+        pending.handled_message = NULL;
+        pending.is_handling = false;
     }
     return raised;
 }
@@ -105,23 +108,27 @@ wk_status wk_error_set(wk_status status, const char *format, ...) {
     return status;
 }
 
-wk_status wk_error(void) {
-    return pending.status;
+wk_status(wk_error)(void) {
+    return wki_pending_status;
 }
 
 uint64_t wki_error_serial(void) {
-    return pending.status ? pending.serial : 0;
+    return wki_pending_status ? pending.serial : 0;
 }
 
 const char *wk_error_message(void) {
-    return pending.long_message ? pending.long_message : pending.message;
+    if (pending.message) {
+        return pending.message;
+    }
+    return wki_pending_status ? "out of memory, even for the message of this error" : "";
 }
 
 void wk_error_clear(void) {
-    free(pending.long_message);
-    pending.long_message = NULL;
-    pending.message[0] = '\0';
-    pending.status = WK_OK;
+    if (pending.message != pending.handled_message) {
+        free(pending.message);
+    }
+    pending.message = NULL;
+    wki_pending_status = WK_OK;
 }
 
 void wk_set_error_handler(wk_error_handler handler, void *user) {

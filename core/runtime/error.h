@@ -4,6 +4,12 @@
 
 #include <wick/error.h>
 
+#include "core/runtime/thread_local.h"
+
+/* An op asks for the pending error dozens of times, so inside the library that is a read and not a call. */
+extern WKI_THREAD_LOCAL wk_status wki_pending_status;
+#define wk_error() ((wk_status)wki_pending_status)
+
 /* A public call, and where it was made. The strings are static or interned. */
 typedef struct {
     const char *name;   /* without wk_, such as "add"; NULL outside any call */

@@ -24,7 +24,7 @@ typedef struct {
 } entry;
 
 /* The stack lasts as long as its thread, and so longer than any allocator that the user sets: it comes from malloc. */
-static _Thread_local struct {
+static WKI_THREAD_LOCAL struct {
     entry *entries;
     size_t count, capacity;
     uint64_t serial;
@@ -33,7 +33,7 @@ static _Thread_local struct {
 static pthread_key_t exit_key;
 static bool have_exit_key;
 
-static void pop_to(size_t mark) {
+static inline void pop_to(size_t mark) {
     while (stack.count > mark) {
         entry top = stack.entries[--stack.count];
         if (top.drop) {
@@ -64,10 +64,7 @@ static void start_thread(void) {
     stack.serial = (atomic_fetch_add(&threads, 1) + 1) << SERIAL_COUNT_BITS;
 }
 
-static bool make_room(void) {
-    if (stack.count < stack.capacity) {
-        return true;
-    }
+static bool grow_stack(void) {
     if (!stack.capacity) {
         start_thread();
     }
@@ -80,6 +77,10 @@ static bool make_room(void) {
     stack.entries = entries;
     stack.capacity = capacity;
     return true;
+}
+
+static inline bool make_room(void) {
+    return stack.count < stack.capacity || grow_stack();
 }
 
 void *wki_scope_own(void *object, void (*drop)(void *)) {
@@ -108,6 +109,22 @@ wk_tensor *wki_adopt(wk_tensor *t) {
 
 wk_tensor *wki_share(wk_tensor *t) {
     return wki_adopt(wki_ref(t));
+}
+
+wk_tensor *wki_claim(wk_tensor *t) {
+    /* An op's results are among these, and a bound keeps a call with thousands of them from taking quadratic time. */
+    enum { RECENT = 8 };
+    for (size_t back = 1; t && back <= RECENT && back <= stack.count; back++) {
+        entry *held = &stack.entries[stack.count - back];
+        if (!held->drop) {
+            break;
+        }
+        if (held->drop == drop_tensor && held->object == t) {
+            held->object = NULL;
+            return t;
+        }
+    }
+    return wki_ref(t);
 }
 
 typedef struct {
@@ -147,27 +164,31 @@ wk_scope wk_scope_begin(void) {
         return (wk_scope){0, UNOPENED};
     }
     wk_scope scope = {stack.count, ++stack.serial};
-    stack.entries[stack.count++] = (entry){.serial = scope.serial, .callback_depth = wki_callback_depth()};
+    stack.entries[stack.count++] = (entry){.serial = scope.serial, .callback_depth = wki_callback_depth};
     return scope;
 }
 
-static bool check_open(wk_scope scope) {
-    if (scope.mark < stack.count && !stack.entries[scope.mark].drop &&
-        stack.entries[scope.mark].serial == scope.serial) {
-        if (stack.entries[scope.mark].callback_depth >= wki_callback_depth()) {
-            return true;
-        }
-        wk_error_set(WK_ERROR_OWNERSHIP,
-                     "scope_end(): a callback cannot end a scope around the call that is running it");
-        return false;
-    }
+static inline bool is_open(wk_scope scope) {
+    return scope.mark < stack.count && !stack.entries[scope.mark].drop &&
+           stack.entries[scope.mark].serial == scope.serial;
+}
+
+static void refuse_to_end(wk_scope scope) {
     if (scope.serial != UNOPENED) {
         bool ours = scope.serial >> SERIAL_COUNT_BITS == stack.serial >> SERIAL_COUNT_BITS;
-        wk_error_set(WK_ERROR_OWNERSHIP, "scope_end(): this scope %s",
-                     !scope.serial ? "did not come from wk_scope_begin"
-                     : ours        ? "has ended already, by itself or with a scope around it"
-                                   : "was begun on another thread");
+        wk_error_set(WK_ERROR_OWNERSHIP, "scope_end(): %s",
+                     is_open(scope)  ? "a callback cannot end a scope around the call that is running it"
+                     : !scope.serial ? "this scope did not come from wk_scope_begin"
+                     : ours          ? "this scope has ended already, by itself or with a scope around it"
+                                     : "this scope was begun on another thread");
     }
+}
+
+static inline bool check_open(wk_scope scope) {
+    if (is_open(scope) && stack.entries[scope.mark].callback_depth >= wki_callback_depth) {
+        return true;
+    }
+    refuse_to_end(scope);
     return false;
 }
 
@@ -175,7 +196,7 @@ wk_tensor *wk_scope_end(wk_scope scope, wk_tensor *survivor) {
     if (!check_open(scope)) {
         return NULL;
     }
-    wki_ref(survivor);
+    wki_claim(survivor);
     pop_to(scope.mark);
     return wki_adopt(survivor);
 }

@@ -15,6 +15,10 @@ void *wki_scope_alloc(size_t count, size_t size);
 wk_tensor *wki_adopt(wk_tensor *t);
 wk_tensor *wki_share(wk_tensor *t);
 
+/* wki_ref, for a caller that keeps the reference until the innermost scope has ended. If t is among the last things
+ * that the scope was given, the reference is the scope's own, which saves raising and lowering the count. */
+wk_tensor *wki_claim(wk_tensor *t);
+
 /* A copy of the list, which the scope owns together with a reference to each tensor. Empty on failure. */
 wk_tensors wki_share_list(wk_tensors list);
 

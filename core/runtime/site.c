@@ -10,29 +10,26 @@
 #include <backtrace.h>
 #endif
 
+#include "core/runtime/allocator.h"
 #include "core/runtime/profile.h"
 
-static _Thread_local wki_site current;
-static _Thread_local int callback_depth;
+WKI_THREAD_LOCAL wki_site wki_running_site;
+WKI_THREAD_LOCAL int wki_callback_depth;
 
-const wki_site *wki_current_site(void) {
-    return &current;
-}
-
-static void tell_profiler(wki_switch_cause cause) {
+static void note_change(wki_switch_cause cause) {
+    /* The user's own code, between calls or in a callback, sees all that was freed as free. */
+    wki_defer_frees(wki_running_site.name != NULL);
     if (wki_may_be_profiling()) {
-        wki_profile_switch(&current, cause);
+        wki_profile_switch(&wki_running_site, cause);
     }
 }
 
 static bool enter(const char *name, const char *suffix, const void *caller, wki_switch_cause cause) {
-    if (current.name) {
+    if (wki_running_site.name) {
         return false;
     }
-    current.name = name;
-    current.suffix = suffix;
-    current.caller = caller;
-    tell_profiler(cause);
+    wki_running_site = (wki_site){name, suffix, wki_running_site.path, caller};
+    note_change(cause);
     return true;
 }
 
@@ -46,40 +43,36 @@ bool wki_enter(const char *name, const void *caller) {
 
 void wki_leave(bool entered) {
     if (entered) {
-        current.name = NULL;
-        tell_profiler(WKI_CALL_GOES_ON);
+        wki_running_site.name = NULL;
+        note_change(WKI_CALL_GOES_ON);
     }
 }
 
 wki_site wki_swap_site(wki_site site) {
-    wki_site before = current;
-    current = site;
-    tell_profiler(WKI_CALL_STARTS);
+    wki_site before = wki_running_site;
+    wki_running_site = site;
+    note_change(WKI_CALL_STARTS);
     return before;
 }
 
 void wki_restore_site(wki_site site) {
-    current = site;
-    tell_profiler(WKI_CALL_GOES_ON);
+    wki_running_site = site;
+    note_change(WKI_CALL_GOES_ON);
 }
 
 wki_site wki_suspend(void) {
-    callback_depth++;
-    return wki_swap_site((wki_site){.path = current.path});
+    wki_callback_depth++;
+    return wki_swap_site((wki_site){.path = wki_running_site.path});
 }
 
 void wki_resume(wki_site site) {
-    callback_depth--;
+    wki_callback_depth--;
     wki_restore_site(site);
 }
 
-int wki_callback_depth(void) {
-    return callback_depth;
-}
-
 const char *wki_set_module_path(const char *path) {
-    const char *before = current.path;
-    current.path = path;
+    const char *before = wki_running_site.path;
+    wki_running_site.path = path;
     return before;
 }
 

@@ -6,14 +6,17 @@
 
 #include "core/runtime/error.h"
 
-const wki_site *wki_current_site(void);
+extern WKI_THREAD_LOCAL wki_site wki_running_site;
+/* How many of the user's callbacks are running on this thread. */
+extern WKI_THREAD_LOCAL int wki_callback_depth;
+
+static inline const wki_site *wki_current_site(void) {
+    return &wki_running_site;
+}
 
 /* Starts another in its place, and returns what it was, for the second call to put back. */
 wki_site wki_swap_site(wki_site site);
 void wki_restore_site(wki_site site);
-
-/* How many of the user's callbacks are running on this thread. */
-int wki_callback_depth(void);
 
 /* wki_enter for one variant of an op. */
 bool wki_enter_variant(const char *name, const char *suffix, const void *caller);

@@ -7,33 +7,26 @@
 #include "core/runtime/error.h"
 #include "core/tensor/tensor.h"
 
-typedef enum { KIND_BOOL, KIND_INTEGER, KIND_FLOAT } dtype_kind;
-
-static const struct {
-    const char *name;
-    size_t size;
-    dtype_kind kind;
-    int order; /* each dtype promotes to those of a higher order */
-} dtypes[] = {
-    [WK_BOOL] = {"bool", 1, KIND_BOOL, 0},    [WK_U8] = {"uint8", 1, KIND_INTEGER, 1},
-    [WK_I64] = {"int64", 8, KIND_INTEGER, 2}, [WK_BF16] = {"bfloat16", 2, KIND_FLOAT, 3},
-    [WK_F32] = {"float32", 4, KIND_FLOAT, 4}, [WK_F64] = {"float64", 8, KIND_FLOAT, 5},
+const wki_dtype_facts wki_dtypes[WK_BOOL + 1] = {
+    [WK_BOOL] = {"bool", 1, WKI_KIND_BOOL, 0},    [WK_U8] = {"uint8", 1, WKI_KIND_INTEGER, 1},
+    [WK_I64] = {"int64", 8, WKI_KIND_INTEGER, 2}, [WK_BF16] = {"bfloat16", 2, WKI_KIND_FLOAT, 3},
+    [WK_F32] = {"float32", 4, WKI_KIND_FLOAT, 4}, [WK_F64] = {"float64", 8, WKI_KIND_FLOAT, 5},
 };
 
 static bool is_valid(wk_dtype dtype) {
-    return (size_t)dtype < sizeof dtypes / sizeof dtypes[0];
+    return (size_t)dtype < sizeof wki_dtypes / sizeof wki_dtypes[0];
 }
 
 const char *wk_dtype_name(wk_dtype dtype) {
-    return is_valid(dtype) ? dtypes[dtype].name : "invalid";
+    return is_valid(dtype) ? wki_dtypes[dtype].name : "invalid";
 }
 
 size_t wk_dtype_size(wk_dtype dtype) {
-    return is_valid(dtype) ? dtypes[dtype].size : 0;
+    return is_valid(dtype) ? wki_dtypes[dtype].size : 0;
 }
 
 bool wk_dtype_is_floating_point(wk_dtype dtype) {
-    return is_valid(dtype) && dtypes[dtype].kind == KIND_FLOAT;
+    return is_valid(dtype) && wki_dtypes[dtype].kind == WKI_KIND_FLOAT;
 }
 
 wk_status wki_check_dtype(wk_dtype dtype) {
@@ -54,7 +47,7 @@ wk_status wki_check_fits(double value, wk_dtype dtype) {
 }
 
 wk_dtype wki_promote(wk_dtype a, wk_dtype b) {
-    return dtypes[a].order > dtypes[b].order ? a : b;
+    return wki_dtypes[a].order > wki_dtypes[b].order ? a : b;
 }
 
 wk_dtype wki_result_dtype(wk_tensor *const *tensors, size_t count) {
@@ -66,7 +59,7 @@ wk_dtype wki_result_dtype(wk_tensor *const *tensors, size_t count) {
             continue;
         }
         wk_dtype dtype = t->is_number && t->dtype == WK_F64 ? WK_F32 : t->dtype;
-        int standing = 3 * (int)dtypes[dtype].kind + (t->is_number ? 0 : t->geometry.shape.n == 0 ? 1 : 2);
+        int standing = 3 * (int)wki_dtypes[dtype].kind + (t->is_number ? 0 : t->geometry.shape.n == 0 ? 1 : 2);
         if (standing >= best) {
             result = standing > best ? dtype : wki_promote(result, dtype);
             best = standing;
@@ -76,9 +69,9 @@ wk_dtype wki_result_dtype(wk_tensor *const *tensors, size_t count) {
 }
 
 bool wki_can_cast(wk_dtype from, wk_dtype to) {
-    return dtypes[from].kind <= dtypes[to].kind;
+    return wki_dtypes[from].kind <= wki_dtypes[to].kind;
 }
 
 wk_dtype wki_compute_dtype(wk_dtype dtype) {
-    return dtype == WK_F64 ? WK_F64 : dtypes[dtype].kind == KIND_FLOAT ? WK_F32 : WK_I64;
+    return dtype == WK_F64 ? WK_F64 : wki_dtypes[dtype].kind == WKI_KIND_FLOAT ? WK_F32 : WK_I64;
 }

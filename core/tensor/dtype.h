@@ -4,6 +4,18 @@
 
 #include <wick/error.h>
 
+typedef enum { WKI_KIND_BOOL, WKI_KIND_INTEGER, WKI_KIND_FLOAT } wki_dtype_kind;
+
+typedef struct {
+    const char *name;
+    size_t size;
+    wki_dtype_kind kind;
+    int order; /* each dtype promotes to those of a higher order */
+} wki_dtype_facts;
+
+/* For a dtype that is known to be valid, as a tensor's is. */
+extern const wki_dtype_facts wki_dtypes[WK_BOOL + 1];
+
 wk_status wki_check_dtype(wk_dtype dtype);
 
 /* Fails if storing `value` as `dtype` would overflow. */

@@ -68,22 +68,6 @@ wk_status wki_wrap_dim(int64_t dim, int rank, int *wrapped) {
     return WK_OK;
 }
 
-int64_t wki_numel(const wk_ints *shape) {
-    int64_t count = 1;
-    for (int d = 0; d < shape->n; d++) {
-        count *= shape->v[d];
-    }
-    return count;
-}
-
-bool wki_same_shape(const wk_ints *a, const wk_ints *b) {
-    bool same = a->n == b->n;
-    for (int d = 0; same && d < a->n; d++) {
-        same = a->v[d] == b->v[d];
-    }
-    return same;
-}
-
 wk_status wki_broadcast(wk_ints *shape, const wk_ints *other) {
     wk_ints result = {shape->n > other->n ? shape->n : other->n, {0}};
     for (int back = 1; back <= result.n; back++) {
@@ -260,12 +244,4 @@ bool wki_is_nested(const wki_geometry *g) {
 
 bool wki_is_dense(const wki_geometry *g) {
     return wki_span(g) == wki_numel(&g->shape) && wki_is_nested(g);
-}
-
-bool wki_same_layout(const wki_geometry *a, const wki_geometry *b) {
-    bool same = wki_same_shape(&a->shape, &b->shape);
-    for (int d = 0; same && d < a->shape.n; d++) {
-        same = a->shape.v[d] == 1 || a->strides[d] == b->strides[d];
-    }
-    return same;
 }

@@ -21,8 +21,22 @@ wk_status wki_make_geometry(wki_geometry *g, const wk_ints *shape, const wk_ints
 /* Turns a dimension that may count from the end into one that does not. Rank 0 takes 0 and -1. */
 wk_status wki_wrap_dim(int64_t dim, int rank, int *wrapped);
 
-int64_t wki_numel(const wk_ints *shape);
-bool wki_same_shape(const wk_ints *a, const wk_ints *b);
+static inline int64_t wki_numel(const wk_ints *shape) {
+    int64_t count = 1;
+    for (int d = 0; d < shape->n; d++) {
+        count *= shape->v[d];
+    }
+    return count;
+}
+
+static inline bool wki_same_shape(const wk_ints *a, const wk_ints *b) {
+    bool same = a->n == b->n;
+    for (int d = 0; same && d < a->n; d++) {
+        same = a->v[d] == b->v[d];
+    }
+    return same;
+}
+
 /* Widens *shape to what it and `other` broadcast to. */
 wk_status wki_broadcast(wk_ints *shape, const wk_ints *other);
 bool wki_broadcasts_to(const wk_ints *shape, const wk_ints *target);
@@ -45,7 +59,14 @@ bool wki_is_row_major(const wki_geometry *g);
 bool wki_is_dense(const wki_geometry *g);
 /* Whether each dimension steps over all that those with smaller strides cover, which rules out overlap. */
 bool wki_is_nested(const wki_geometry *g);
+
 /* The same shape, and the same strides wherever they matter. */
-bool wki_same_layout(const wki_geometry *a, const wki_geometry *b);
+static inline bool wki_same_layout(const wki_geometry *a, const wki_geometry *b) {
+    bool same = wki_same_shape(&a->shape, &b->shape);
+    for (int d = 0; same && d < a->shape.n; d++) {
+        same = a->shape.v[d] == 1 || a->strides[d] == b->strides[d];
+    }
+    return same;
+}
 
 #endif

@@ -9,27 +9,34 @@
 
 static _Atomic uint64_t era;
 
-wki_storage *wki_storage_new(size_t bytes, wk_device device, void *external) {
-    const wki_backend *backend = wki_backend_for(device);
-    wki_storage *storage = backend ? wki_alloc(sizeof *storage) : NULL;
-    if (!storage) {
-        return NULL;
-    }
+static wki_storage *fill_storage(wki_storage *storage, size_t bytes, wk_device device, const wki_backend *backend,
+                                 void *data, bool is_external) {
     *storage = (wki_storage){.references = 1,
-                             .data = external ? external : backend->allocate(device.index, bytes),
+                             .data = data,
                              .bytes = bytes,
                              .device = device,
                              .backend = backend,
                              .era = atomic_load_explicit(&era, memory_order_relaxed),
-                             .is_external = external != NULL};
-    if (!storage->data) {
-        wki_free(storage);
-        return NULL;
-    }
-    if (!external) {
+                             .is_external = is_external};
+    if (!is_external) {
         wki_profile_note_storage(device, bytes);
     }
     return storage;
+}
+
+wki_storage *wki_storage_init(void *block, size_t bytes, wk_device device, const wki_backend *backend, void *data) {
+    return fill_storage(block, bytes, device, backend, data, false);
+}
+
+wki_storage *wki_storage_new(size_t bytes, wk_device device, void *external) {
+    const wki_backend *backend = wki_backend_for(device);
+    wki_storage *storage = backend ? wki_alloc(sizeof *storage) : NULL;
+    void *data = !storage ? NULL : external ? external : backend->allocate(device.index, bytes);
+    if (!data) {
+        wki_free(storage);
+        return NULL;
+    }
+    return fill_storage(storage, bytes, device, backend, data, external != NULL);
 }
 
 wki_storage *wki_storage_adopt(size_t bytes, wk_device device, void *data) {
@@ -60,17 +67,16 @@ void wki_storage_unref(wki_storage *storage) {
     wki_free(storage);
 }
 
-wki_version *wki_version_new(void) {
-    wki_version *version = wki_alloc(sizeof *version);
+wki_version *wki_version_init(void *block) {
+    wki_version *version = block;
     if (version) {
         *version = (wki_version){.references = 1, .era = atomic_load_explicit(&era, memory_order_relaxed)};
     }
     return version;
 }
 
-wki_version *wki_version_ref(wki_version *version) {
-    wki_count_up(&version->references);
-    return version;
+wki_version *wki_version_new(void) {
+    return wki_version_init(wki_alloc(sizeof(wki_version)));
 }
 
 void wki_version_unref(wki_version *version) {
@@ -86,7 +92,13 @@ void wki_bump_version(wk_tensor *t) {
     atomic_store_explicit(&version->writer_suffix, site->suffix, memory_order_relaxed);
     atomic_store_explicit(&version->writer_path, site->path, memory_order_relaxed);
     atomic_store_explicit(&version->writer_caller, site->name ? site->caller : NULL, memory_order_relaxed);
-    atomic_fetch_add_explicit(&version->value, 1, memory_order_relaxed);
+    /* With no view or saved copy of t there is no second writer, and no need of the locked instruction. */
+    if (atomic_load_explicit(&version->references, memory_order_acquire) == 1) {
+        uint64_t value = atomic_load_explicit(&version->value, memory_order_relaxed);
+        atomic_store_explicit(&version->value, value + 1, memory_order_relaxed);
+    } else {
+        atomic_fetch_add_explicit(&version->value, 1, memory_order_relaxed);
+    }
 }
 
 wki_site wki_last_writer(const wki_version *version) {

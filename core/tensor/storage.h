@@ -33,6 +33,8 @@ typedef struct {
     void *user;
 } wki_storage;
 
+/* Makes a block from wki_alloc the storage that owns `data`. */
+wki_storage *wki_storage_init(void *block, size_t bytes, wk_device device, const wki_backend *backend, void *data);
 /* `external` is the caller's buffer, or NULL to allocate one. */
 wki_storage *wki_storage_new(size_t bytes, wk_device device, void *external);
 /* Takes over `data`, even on failure. The device's back end can release it. */
@@ -49,10 +51,16 @@ typedef struct {
     const void *_Atomic writer_caller;
 } wki_version;
 
+/* Makes a block from wki_alloc a new counter. NULL passes through. */
+wki_version *wki_version_init(void *block);
 wki_version *wki_version_new(void);
-wki_version *wki_version_ref(wki_version *version);
 void wki_version_unref(wki_version *version);
 wki_site wki_last_writer(const wki_version *version);
+
+static inline wki_version *wki_version_ref(wki_version *version) {
+    wki_count_up(&version->references);
+    return version;
+}
 
 /* Returns a number above the era of every counter made so far, and not above that of any made later. */
 uint64_t wki_begin_era(void);

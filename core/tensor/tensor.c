@@ -1,9 +1,25 @@
 /* The life of a tensor handle. */
 #include "core/tensor/tensor.h"
 
+#include <string.h>
+
 #include "core/autograd/accumulator.h"
 #include "core/runtime/allocator.h"
 #include "core/runtime/scope.h"
+
+static wk_tensor *fill_handle(wk_tensor *t, wki_storage *storage, wki_version *version, const wki_geometry *geometry,
+                              wk_dtype dtype) {
+    /* Around the geometry and not over it: gcc clears a whole handle with a string instruction, which is slow. */
+    const size_t after_geometry = offsetof(wk_tensor, geometry) + sizeof t->geometry;
+    memset(t, 0, offsetof(wk_tensor, geometry));
+    memset((char *)t + after_geometry, 0, sizeof *t - after_geometry);
+    atomic_init(&t->references, 1);
+    t->storage = storage;
+    t->version = version;
+    t->dtype = dtype;
+    t->geometry = *geometry;
+    return t;
+}
 
 wk_tensor *wki_handle(wki_storage *storage, wki_version *version, const wki_geometry *geometry, wk_dtype dtype) {
     wk_tensor *t = storage && version ? wki_alloc(sizeof *t) : NULL;
@@ -12,12 +28,27 @@ wk_tensor *wki_handle(wki_storage *storage, wki_version *version, const wki_geom
         wki_version_unref(version);
         return NULL;
     }
-    *t = (wk_tensor){.references = 1, .storage = storage, .version = version, .geometry = *geometry, .dtype = dtype};
-    return t;
+    return fill_handle(t, storage, version, geometry, dtype);
+}
+
+/* All four parts in one visit to the allocator. */
+static wk_tensor *new_on_host(size_t bytes, const wki_geometry *geometry, wk_dtype dtype, wk_device device) {
+    enum { DATA, STORAGE, VERSION, HANDLE, PARTS };
+    const size_t sizes[PARTS] = {bytes, sizeof(wki_storage), sizeof(wki_version), sizeof(wk_tensor)};
+    void *parts[PARTS];
+    const wki_backend *backend = wki_backend_for(device);
+    if (!backend || wki_alloc_several(parts, sizes, PARTS)) {
+        return NULL;
+    }
+    wki_storage *storage = wki_storage_init(parts[STORAGE], bytes, device, backend, parts[DATA]);
+    return fill_handle(parts[HANDLE], storage, wki_version_init(parts[VERSION]), geometry, dtype);
 }
 
 wk_tensor *wki_new(const wki_geometry *geometry, wk_dtype dtype, wk_device device) {
-    size_t bytes = (size_t)(geometry->offset + wki_span(geometry)) * wk_dtype_size(dtype);
+    size_t bytes = (size_t)(geometry->offset + wki_span(geometry)) * wki_dtypes[dtype].size;
+    if (device.type == WK_DEVICE_CPU) {
+        return wki_adopt(new_on_host(bytes, geometry, dtype, device));
+    }
     wki_storage *storage = wki_storage_new(bytes, device, NULL);
     return wki_adopt(wki_handle(storage, storage ? wki_version_new() : NULL, geometry, dtype));
 }
@@ -28,9 +59,17 @@ wk_tensor *wki_new_like(const wk_tensor *t, wk_dtype dtype) {
     return wki_new(&geometry, dtype, t->storage->device);
 }
 
-wk_tensor *wki_alias(const wk_tensor *t, const wki_geometry *geometry) {
+static wk_tensor *alias(const wk_tensor *t, const wki_geometry *geometry) {
     wki_count_up(&t->storage->references);
-    return wki_adopt(wki_handle(t->storage, wki_version_ref(t->version), geometry, t->dtype));
+    return wki_handle(t->storage, wki_version_ref(t->version), geometry, t->dtype);
+}
+
+wk_tensor *wki_alias(const wk_tensor *t, const wki_geometry *geometry) {
+    return wki_adopt(alias(t, geometry));
+}
+
+wk_tensor *wki_private_alias(const wk_tensor *t) {
+    return alias(t, &t->geometry);
 }
 
 wk_tensor *wki_carve(const wk_tensor *t, const wki_geometry *geometry, wk_dtype dtype) {
@@ -59,6 +98,7 @@ wk_tensor *wki_ref(wk_tensor *t) {
 
 void wki_unref(wk_tensor *t) {
     while (t && wki_count_down(&t->references)) {
+        bool deferred = wki_defer_frees(true);
         if (t->former_base) {
             t->former_base->leaf_views--;
         }
@@ -70,6 +110,7 @@ void wki_unref(wk_tensor *t) {
         wki_version_unref(t->version);
         wki_storage_unref(t->storage);
         wki_free(t);
+        wki_defer_frees(deferred);
         t = next;
     }
 }
@@ -117,7 +158,7 @@ wk_status wki_check_list(wk_tensors list, const char *name) {
 
 wki_array wki_array_as(const wk_tensor *t, const wki_geometry *geometry) {
     /* An empty view's offset can lie past the end of its storage. */
-    size_t skip = (size_t)geometry->offset * wk_dtype_size(t->dtype);
+    size_t skip = (size_t)geometry->offset * wki_dtypes[t->dtype].size;
     return (wki_array){.data = (char *)t->storage->data + (skip < t->storage->bytes ? skip : 0),
                        .sizes = geometry->shape.v,
                        .strides = geometry->strides,

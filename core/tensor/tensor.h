@@ -5,6 +5,7 @@
 #include <wick/tensor.h>
 
 #include "core/tensor/access.h"
+#include "core/tensor/dtype.h"
 #include "core/tensor/geometry.h"
 #include "core/tensor/storage.h"
 
@@ -19,18 +20,20 @@ typedef struct {
 /* Why a view cannot take part in rewriting its base's history. */
 typedef enum { WKI_UNRESTRICTED, WKI_MADE_WITHOUT_GRAD, WKI_ONE_OF_SEVERAL, WKI_FROM_CUSTOM_FUNCTION } wki_restriction;
 
+/* What an optimizer reads of each parameter comes first, to lie in few cache lines. */
 struct wk_tensor {
     wki_refcount references;
-    atomic_size_t retains; /* the references that are the user's to release */
     wki_storage *storage;
     wki_version *version;
-    wki_geometry geometry;
-    wk_dtype dtype;
-    bool is_number; /* from wk_scalar */
-
-    bool wants_grad;       /* a leaf that requires grad */
-    wki_edge history;      /* what made the current values; no node for a leaf */
     wki_node *accumulator; /* holds the gradient, and knows nothing of this handle */
+    uint64_t moves;        /* how often the storage, the geometry or the dtype has been replaced */
+    wk_dtype dtype;
+    bool is_number;  /* from wk_scalar */
+    bool wants_grad; /* a leaf that requires grad */
+    wki_geometry geometry;
+
+    wki_edge history;      /* what made the current values; no node for a leaf */
+    atomic_size_t retains; /* the references that are the user's to release */
 
     /* See the note "Views" in autograd/history.c. A base is never a view itself. */
     wk_tensor *base;
@@ -59,6 +62,9 @@ wk_tensor *wki_new_view(wk_tensor *t, const wki_geometry *geometry, wki_restrict
  * caller the handle's reference. */
 wk_tensor *wki_handle(wki_storage *storage, wki_version *version, const wki_geometry *geometry, wk_dtype dtype);
 
+/* wki_alias with t's own geometry, for which the caller gets the reference. */
+wk_tensor *wki_private_alias(const wk_tensor *t);
+
 /* Fails if an error is pending or t is NULL. */
 wk_status wki_check_argument(const wk_tensor *t, const char *name);
 /* The same for a list and each tensor in it. */
@@ -77,7 +83,7 @@ static inline wki_text wki_shape_text(const wk_tensor *t) {
 }
 
 static inline bool wki_is_floating(const wk_tensor *t) {
-    return wk_dtype_is_floating_point(t->dtype);
+    return wki_dtypes[t->dtype].kind == WKI_KIND_FLOAT;
 }
 
 static inline wk_tensor *wki_root(wk_tensor *t) {

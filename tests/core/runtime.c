@@ -1,6 +1,8 @@
 /* Errors, scopes, references, options and the allocator. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/core/helpers.h"
 
@@ -55,6 +57,25 @@ TEST(a_scope_frees_all_but_its_survivors) {
     assert_values(wk_add(kept.v[0], kept.v[2]), 3);
     wk_scope_end(outer, NULL);
     ck_assert_uint_eq(live_bytes(), before);
+}
+
+TEST_EACH(a_survivor_keeps_one_reference_wherever_it_was_made, 12) {
+    wk_tensor *older = F32(1);
+    size_t before = live_bytes();
+    wk_scope outer = wk_scope_begin();
+    wk_scope inner = wk_scope_begin();
+    wk_tensor *made = wk_full(WK_INTS(1), 2, WK_F32, WK_CPU);
+    size_t with_one = live_bytes();
+    for (int i = 0; i < _i; i++) {
+        wk_empty_like(made);
+    }
+    assert_values(wk_scope_end(inner, made), 2);
+    ck_assert_uint_eq(live_bytes(), with_one);
+    wk_scope_begin();
+    wk_scope_end(outer, older);
+    ck_assert_uint_eq(live_bytes(), before);
+    wk_scope_end(wk_scope_begin(), older);
+    assert_values(older, 1);
 }
 
 TEST(ending_a_scope_ends_those_inside_it_once) {
@@ -161,6 +182,86 @@ TEST(a_limit_turns_a_large_request_into_an_error) {
     ck_assert_uint_ge(wk_memory_stat(WK_CPU, WK_MEMORY_PEAK_BYTES), 80000);
     ck_assert_ptr_null(wk_zeros(WK_INTS(20000), WK_F32, WK_CPU));
     assert_error(WK_ERROR_MEMORY, "zeros()", "limit");
+}
+
+TEST(a_limit_refuses_all_of_a_tensor_or_none) {
+    wk_memory_set_caching(true);
+    size_t before = live_bytes();
+    size_t room = 1;
+    for (; !wk_memory_set_limit(WK_CPU, before + room) && !wk_empty(WK_INTS(1), WK_F32, WK_CPU); room++) {
+        assert_error(WK_ERROR_MEMORY, "limit");
+        ck_assert_uint_eq(live_bytes(), before);
+    }
+    ck_assert_uint_eq(live_bytes(), before + room);
+}
+
+static void *read_live_bytes(void *bytes) {
+    *(size_t *)bytes = live_bytes();
+    return NULL;
+}
+
+static wk_tensor *compare_with_another_thread(wk_tensor *grad, void *calls) {
+    size_t seen_there = 0;
+    on_threads(1, read_live_bytes, &seen_there);
+    ck_assert_uint_eq(seen_there, live_bytes());
+    ++*(int *)calls;
+    return grad;
+}
+
+TEST(what_a_call_has_freed_is_free_for_all_threads_whenever_the_users_code_runs) {
+    wk_memory_set_caching(true);
+    int calls = 0;
+    wk_scope scope = wk_scope_begin();
+    wk_tensor *hooked = wk_exp(LEAF(1, 2));
+    wk_register_hook(hooked, compare_with_another_thread, &calls);
+    wk_backward(wk_sum(wk_tanh(hooked)));
+    compare_with_another_thread(NULL, &calls);
+    wk_scope_end(scope, NULL);
+    compare_with_another_thread(NULL, &calls);
+    ck_assert_int_eq(calls, 3);
+}
+
+TEST(the_peak_does_not_count_what_a_call_has_freed) {
+    size_t peaks[2];
+    for (int caching = 0; caching < 2; caching++) {
+        wk_memory_set_caching(caching);
+        wk_scope scope = wk_scope_begin();
+        wk_tensor *y = wk_requires_grad_(wk_ones(WK_INTS(1024), WK_F32, WK_CPU), true);
+        for (int i = 0; i < 20; i++) {
+            y = wk_neg(y);
+        }
+        y = wk_sum(y);
+        wk_memory_reset_peak(WK_CPU);
+        size_t before = live_bytes();
+        wk_backward(y);
+        peaks[caching] = wk_memory_stat(WK_CPU, WK_MEMORY_PEAK_BYTES) - before;
+        wk_scope_end(scope, NULL);
+    }
+    ck_assert_uint_lt(peaks[1], peaks[0] + 1024 * sizeof(float)); /* size classes round up, by less than a tensor */
+}
+
+static bool wants_huge_pages(const char *address) {
+    FILE *maps = fopen("/proc/self/smaps", "r");
+    ck_assert_ptr_nonnull(maps);
+    bool is_inside = false;
+    bool wants = false;
+    for (char line[512]; fgets(line, sizeof line, maps);) {
+        char *rest = NULL;
+        uintptr_t begin = strtoull(line, &rest, 16);
+        if (*rest == '-') {
+            is_inside = begin <= (uintptr_t)address && (uintptr_t)address < strtoull(rest + 1, NULL, 16);
+        }
+        wants = wants || (is_inside && strstr(line, "VmFlags:") && strstr(line, " hg"));
+    }
+    fclose(maps);
+    return wants;
+}
+
+TEST(a_large_tensor_asks_for_huge_pages_within_itself_only) {
+    const int64_t bytes = (64 << 20) + 1; /* its size class has 8 MiB to spare */
+    const char *data = wk_data_ptr(wk_empty(WK_INTS(bytes), WK_U8, WK_CPU));
+    ck_assert(!wants_huge_pages(data + bytes + 4096));
+    ck_assert(wants_huge_pages(data + bytes / 2) || access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0);
 }
 
 TEST(a_missing_device_and_an_absurd_thread_count_are_errors) {
