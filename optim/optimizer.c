@@ -7,6 +7,7 @@
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
 #include "core/runtime/scope.h"
+#include "core/tensor/tensor.h"
 #include "optim/parameters.h"
 
 wk_status wki_optimizer_check(const wk_optimizer *optimizer, const char *call) {
@@ -71,8 +72,7 @@ static wk_status add_group(wk_optimizer *self, wk_tensors parameters, const wki_
     }
     *group = (wki_group){.rule = rule, .values = *values, .first = self->count, .end = self->count + count};
     for (size_t i = group->first; i < group->end; i++) {
-        wki_array array = wki_array_of(wki_ref(self->parameters[i]));
-        self->slots[i] = (wki_slot){.checked = wki_placement_of(&array)};
+        self->slots[i] = (wki_slot){.checked_moves = wki_ref(self->parameters[i])->moves};
     }
     self->groups[self->group_count++] = group;
     self->count = group->end;
@@ -221,7 +221,9 @@ wk_tensors wk_optimizer_parameters(const wk_optimizer *optimizer) {
 
 void wk_optimizer_zero_grad(wk_optimizer *optimizer) {
     wki_optimizer_check_idle(optimizer, "optimizer_zero_grad");
+    bool entered = wki_enter("optimizer_zero_grad", WKI_CALLER);
     for (size_t i = 0; optimizer && !optimizer->is_stepping && i < optimizer->count; i++) {
         wk_set_grad(optimizer->parameters[i], NULL);
     }
+    wki_leave(entered);
 }

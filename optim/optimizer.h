@@ -106,18 +106,13 @@ typedef struct wki_rule {
     void (*destroy)(const struct wki_rule *rule); /* for one that is not static */
 } wki_rule;
 
-/* Where a parameter's elements lay when they were last checked. wk_set_data and the like can move them. */
 typedef struct {
-    const void *data;
-    uint64_t geometry; /* a hash of the dtype, sizes and strides */
-} wki_placement;
-
-typedef struct {
-    wki_placement checked;
+    uint64_t checked_moves; /* the parameter's count of moves when overlap was last ruled out */
     /* While nobody else can reach the step count and the state, they cannot change and nobody can ask for their
      * versions. If they also lie just as the parameter does, with no gaps, a step goes by the two fields below and
      * never visits the tensors, which spares it most of its cache misses. */
     bool is_private, is_flat;
+    bool has_flat_job;    /* its last job took all of it as one run of elements */
     unsigned noted_state; /* the bits of the state that `state_data` has */
     int64_t *step_data;
     void *state_data[WKI_MAX_STATE];
@@ -149,6 +144,7 @@ struct wk_optimizer {
     bool is_stepping;
     void *plan; /* the lists of a step, which step.c lays out */
     size_t plan_capacity;
+    size_t planned_count; /* of the jobs that the last step left there */
 
     /* One of each for each parameter. */
     wk_tensor **parameters;
@@ -198,8 +194,5 @@ wk_tensor *wki_skipped_steps(wk_optimizer *optimizer);
 /* wk_optimizer_state, for a call that has entered. `wholes`, unless NULL, has a copy to list in place of each tensor of
  * state that is sharded, WKI_MAX_STATE for each parameter. */
 wk_status wki_optimizer_state(wk_optimizer *optimizer, wk_state *state, const char *prefix, wk_tensor *const *wholes);
-
-/* step.c */
-wki_placement wki_placement_of(const wki_array *array);
 
 #endif

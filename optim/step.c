@@ -5,15 +5,10 @@
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
 #include "core/runtime/scope.h"
+#include "core/tensor/tensor.h"
 #include "optim/clip.h"
 #include "optim/optimizer.h"
 #include "optim/parameters.h"
-
-/* A parameter that has a gradient, as the step finds it. */
-typedef struct {
-    wki_array parameter, grad;
-    const wk_tensor *grad_tensor;
-} finding;
 
 /* The step under way, with an entry in each list for each parameter that has a gradient.
  *
@@ -23,11 +18,12 @@ typedef struct {
     wk_optimizer *optimizer;
     wk_device device;
     size_t count;
+    size_t repeated; /* how many of the first entries are for the same parameters as in the last step */
     wki_step_job *jobs;
     wki_array *grads;
     int64_t *lengths; /* the one size of a flat job */
     size_t *indices;
-    finding *findings;
+    const wk_tensor **grad_tensors;
 } plan;
 
 #define UPDATE(place, value) \
@@ -46,21 +42,11 @@ static void update_array(wki_array *to, const wki_array *model, void *data) {
     UPDATE(to->data, data);
 }
 
-wki_placement wki_placement_of(const wki_array *array) {
-    const uint64_t prime = 0x100000001B3U; /* FNV's */
-    uint64_t hash = (uint64_t)array->dtype + 1;
-    for (int d = 0; d < array->rank; d++) {
-        hash = (hash * prime + (uint64_t)array->sizes[d]) * prime + (uint64_t)array->strides[d];
-    }
-    return (wki_placement){array->data, hash};
-}
-
 /* Rules overlap out again, now that a parameter has moved. */
 static wk_status check_placements(wk_optimizer *self) {
     if (!wki_check_writable_together((wk_tensors){self->parameters, self->count})) {
         for (size_t i = 0; i < self->count; i++) {
-            wki_array array = wki_array_of(self->parameters[i]);
-            self->slots[i].checked = wki_placement_of(&array);
+            self->slots[i].checked_moves = self->parameters[i]->moves;
             self->slots[i].is_private = false;
         }
     }
@@ -129,15 +115,18 @@ static wk_status make_job(const plan *p, const wki_group *group, unsigned needed
     size_t index = p->indices[entry];
     wki_slot *slot = &self->slots[index];
     wki_array *arrays = p->jobs[entry].arrays;
-    wki_array *parameter = &p->findings[entry].parameter;
-    wki_array *grad = &p->findings[entry].grad;
-    wki_placement placement = wki_placement_of(parameter);
-    bool moved = placement.data != slot->checked.data || placement.geometry != slot->checked.geometry;
-    if (moved && check_placements(self)) {
+    const wk_tensor *grad_tensor = p->grad_tensors[entry];
+    if (!wk_device_equal(grad_tensor->storage->device, p->device)) {
+        return wki_fail(WK_ERROR_DEVICE, "parameter 0 and the gradient of parameter %zu are on different devices",
+                        index);
+    }
+    if (self->parameters[index]->moves != slot->checked_moves && check_placements(self)) {
         return wk_error();
     }
-    if (grad->dtype != parameter->dtype || !wki_arrays_have_one_shape(grad, parameter)) {
-        return refuse_misfit(self, index, "gradient", p->findings[entry].grad_tensor);
+    wki_array parameter = wki_array_of(self->parameters[index]);
+    wki_array grad = wki_array_of(grad_tensor);
+    if (grad.dtype != parameter.dtype || !wki_arrays_have_one_shape(&grad, &parameter)) {
+        return refuse_misfit(self, index, "gradient", grad_tensor);
     }
     if ((!slot->is_private || slot->noted_state != needed) && check_state(self, group, index, needed)) {
         return wk_error();
@@ -146,18 +135,19 @@ static wk_status make_job(const plan *p, const wki_group *group, unsigned needed
     /* Every rank has all of the gradients, and so finds their norm alone. */
     const wki_shard *shard = self->shards ? wki_partial_shard(self, index) : NULL;
     if (shard) {
-        update_array(&p->grads[entry], grad, grad->data);
-        *parameter = wki_own_array(shard, *parameter);
-        *grad = wki_own_array(shard, *grad);
+        update_array(&p->grads[entry], &grad, grad.data);
+        parameter = wki_own_array(shard, parameter);
+        grad = wki_own_array(shard, grad);
     }
-    bool is_flat = slot->is_flat && !group->rule->is_for_matrices && lie_alike(grad, parameter);
-    int64_t length = flat_length(parameter);
+    bool is_flat = slot->is_flat && !group->rule->is_for_matrices && lie_alike(&grad, &parameter);
+    slot->has_flat_job = is_flat && !shard;
+    int64_t length = flat_length(&parameter);
     UPDATE(p->lengths[entry], length);
-    const wki_array flat = {NULL, &p->lengths[entry], &unit_stride, 1, parameter->dtype, false};
-    update_array(&arrays[WKI_PARAMETER], is_flat ? &flat : parameter, parameter->data);
-    update_array(&arrays[WKI_GRAD], is_flat ? &flat : grad, grad->data);
+    const wki_array flat = {NULL, &p->lengths[entry], &unit_stride, 1, parameter.dtype, false};
+    update_array(&arrays[WKI_PARAMETER], is_flat ? &flat : &parameter, parameter.data);
+    update_array(&arrays[WKI_GRAD], is_flat ? &flat : &grad, grad.data);
     if (!shard) {
-        update_array(&p->grads[entry], &arrays[WKI_GRAD], grad->data);
+        update_array(&p->grads[entry], &arrays[WKI_GRAD], grad.data);
     }
     for (int k = 0, used = 0; needed >> k; k++) {
         if (needed >> k & 1) {
@@ -169,27 +159,39 @@ static wk_status make_job(const plan *p, const wki_group *group, unsigned needed
     return WK_OK;
 }
 
-/* In short loops of their own, the cache misses of many parameters overlap. */
+/* From one step to the next, mostly nothing changes but the gradient's address. Returns whether that was so. */
+static bool reuse_job(const plan *p, unsigned needed, size_t entry) {
+    const wki_slot *slot = &p->optimizer->slots[p->indices[entry]];
+    const wk_tensor *parameter = p->optimizer->parameters[p->indices[entry]];
+    const wk_tensor *grad = p->grad_tensors[entry];
+    if (entry >= p->repeated || !slot->has_flat_job || !slot->is_private || slot->noted_state != needed ||
+        parameter->moves != slot->checked_moves || grad->dtype != parameter->dtype ||
+        grad->storage->device.type != p->device.type || grad->storage->device.index != p->device.index ||
+        !wki_same_layout(&grad->geometry, &parameter->geometry)) {
+        return false;
+    }
+    void *data = wki_array_of(grad).data;
+    if (p->grads[entry].data != data) {
+        p->grads[entry].data = p->jobs[entry].arrays[WKI_GRAD].data = data;
+    }
+    return true;
+}
+
+/* In a short loop of its own, the cache misses of many parameters overlap. */
 static wk_status find_grads(plan *p) {
     const wk_optimizer *self = p->optimizer;
     for (size_t i = 0; i < self->count; i++) {
-        p->indices[p->count] = i;
-        p->findings[p->count].grad_tensor = wki_grad_of(self->parameters[i]);
-        p->count += p->findings[p->count].grad_tensor != NULL;
         if (wki_grad_is_incomplete(self->parameters[i])) {
             return wki_fail(WK_ERROR_AUTOGRAD,
                             "the gradient of parameter %zu is incomplete: a backward pass failed midway, so clear the "
                             "gradients and run it again; or wk_data_parallel_backward has yet to sum it over the ranks",
                             i);
         }
-    }
-    for (size_t entry = 0; entry < p->count; entry++) {
-        finding *found = &p->findings[entry];
-        found->parameter = wki_array_of(self->parameters[p->indices[entry]]);
-        found->grad = wki_array_of(found->grad_tensor);
-        if (!wk_device_equal(wk_device_of(found->grad_tensor), p->device)) {
-            return wki_fail(WK_ERROR_DEVICE, "parameter 0 and the gradient of parameter %zu are on different devices",
-                            p->indices[entry]);
+        const wk_tensor *grad = wki_grad_of(self->parameters[i]);
+        if (grad) {
+            p->repeated = p->count < p->repeated && p->indices[p->count] != i ? p->count : p->repeated;
+            p->indices[p->count] = i;
+            p->grad_tensors[p->count++] = grad;
         }
     }
     return WK_OK;
@@ -200,8 +202,9 @@ static wk_status lay_out_lists(plan *p) {
     if (self->plan_capacity < self->count) {
         wki_free(self->plan);
         self->plan = wki_alloc_zeroed(self->count, sizeof *p->jobs + sizeof *p->grads + sizeof *p->lengths +
-                                                       sizeof *p->indices + sizeof *p->findings);
+                                                       sizeof *p->indices + sizeof *p->grad_tensors);
         self->plan_capacity = self->plan ? self->count : 0;
+        self->planned_count = 0;
     }
     if (!self->plan) {
         return WK_ERROR_MEMORY;
@@ -210,7 +213,7 @@ static wk_status lay_out_lists(plan *p) {
     p->grads = (wki_array *)(p->jobs + self->count);
     p->lengths = (int64_t *)(p->grads + self->count);
     p->indices = (size_t *)(p->lengths + self->count);
-    p->findings = (finding *)(p->indices + self->count);
+    p->grad_tensors = (const wk_tensor **)(p->indices + self->count);
     return WK_OK;
 }
 
@@ -218,6 +221,7 @@ static wk_status make_plan(plan *p) {
     wk_optimizer *self = p->optimizer;
     const wki_backend *backend = wki_backend_for(p->device);
     wk_status status = lay_out_lists(p);
+    p->repeated = self->planned_count;
     status = status ? status : find_grads(p);
     size_t entry = 0;
     for (size_t g = 0; g < self->group_count && !status; g++) {
@@ -228,9 +232,10 @@ static wk_status make_plan(plan *p) {
         status = wki_check_hyperparameters(group->rule, &group->values);
         unsigned needed = wki_needed_state(group);
         for (; entry < p->count && p->indices[entry] < group->end && !status; entry++, group->step.count++) {
-            status = make_job(p, group, needed, entry);
+            status = reuse_job(p, needed, entry) ? WK_OK : make_job(p, group, needed, entry);
         }
     }
+    self->planned_count = status ? 0 : p->count;
     return status;
 }
 

@@ -151,6 +151,49 @@ TEST(a_step_follows_a_parameter_that_moved_and_refuses_one_that_now_overlaps) {
     wk_optimizer_free(optimizer);
 }
 
+/* Each change comes after a step whose jobs the next could otherwise reuse. */
+TEST(a_step_notices_whatever_changed_since_the_last) {
+    wk_tensor *a = wk_requires_grad_(wk_zeros(WK_INTS(2, 2), WK_F64, WK_CPU), true);
+    wk_tensor *b = wk_requires_grad_(wk_zeros_like(a), true);
+    wk_tensor *grad = TENSOR(WK_F64, WK_INTS(2, 2), 1, 2, 3, 4);
+    wk_optimizer *optimizer = wk_sgd_new(WK_TENSORS(a, b), SGD(.lr = 1));
+    wk_set_grad(a, grad);
+    wk_set_grad(b, grad);
+    wk_optimizer_step(optimizer);
+
+    wk_tensor *old_grad = wk_grad(a); /* held, so that the new one lies elsewhere */
+    wk_set_grad(a, wk_mul_scalar(old_grad, -2));
+    assert_values(wk_optimizer_clip_and_step(optimizer, INFINITY, NULL), sqrt(150));
+    assert_values(a, 1, 2, 3, 4);
+
+    wk_set_grad(a, NULL);
+    wk_optimizer_step(optimizer);
+    assert_values(a, 1, 2, 3, 4);
+    assert_values(b, -3, -6, -9, -12);
+
+    wk_transpose_(wk_grad(b), 0, 1);
+    wk_optimizer_step(optimizer);
+    assert_values(b, -4, -9, -11, -16);
+    wk_set_grad(b, grad);
+    wk_optimizer_step(optimizer);
+    assert_values(b, -5, -11, -14, -20);
+
+    wk_set_data(b, wk_zeros_like(grad));
+    wk_optimizer_step(optimizer);
+    assert_values(b, -1, -2, -3, -4);
+
+    wk_set_data(wk_grad(b), wk_to_dtype(grad, WK_F32));
+    wk_optimizer_step(optimizer);
+    assert_error(WK_ERROR_SHAPE, "parameter 1", "gradient is float32");
+    wk_set_grad(b, grad);
+    wk_optimizer_step(optimizer);
+    wk_set_data(wk_grad(b), wk_flatten(grad, 0, 1));
+    wk_optimizer_step(optimizer);
+    assert_error(WK_ERROR_SHAPE, "parameter 1", "[4]");
+    assert_values(b, -2, -4, -6, -8);
+    wk_optimizer_free(optimizer);
+}
+
 TEST(a_step_that_a_later_group_refuses_changes_nothing) {
     wk_tensor *a = LEAF(1);
     wk_tensor *b = LEAF(1);
