@@ -25,6 +25,9 @@ enum {
     CACHE_FLOOR = 64 << 20,
     /* Beside the work on a larger block the lock costs nothing, and another thread may be short of the memory. */
     LARGEST_DEFERRED = 16 << 10,
+    /* Handles, counters and nodes are no larger than this, and come from the C library so many at a time. */
+    LARGEST_STOCKED = 512,
+    STOCK = 64,
     HUGE_PAGE = 2 << 20
 };
 
@@ -140,6 +143,20 @@ static header *take_from_source(size_t asked, size_t bytes, int size_class) {
     return block;
 }
 
+/* The C library hands out blocks in order of address, so one at a time, handles and counters would lie between tensors'
+ * elements. A walk over many handles would then miss the cache at each, and threads that stream through the elements
+ * would pull them from each other. So the smallest blocks come a run at a time. */
+static void stock_up(size_t bytes, int size_class) {
+    if (bytes > LARGEST_STOCKED || pool.limit || pool.origin.allocate != system_allocate) {
+        return;
+    }
+    header **end = &pool.free_lists[size_class];
+    for (int i = 0; i < STOCK && (*end = take_from_source(bytes, bytes, size_class)) != NULL; i++) {
+        pool.cached += bytes;
+        end = &(*end)->next;
+    }
+}
+
 /* NULL on failure, for which it sets *over_limit if that is the reason. */
 static void *take(size_t bytes, bool *over_limit) {
     if (bytes > WKI_LARGEST_BLOCK) {
@@ -150,6 +167,9 @@ static void *take(size_t bytes, bool *over_limit) {
     if (pool.limit && pool.live + rounded > pool.limit) {
         *over_limit = true;
         return NULL;
+    }
+    if (size_class != UNCACHED && !pool.free_lists[size_class]) {
+        stock_up(rounded, size_class);
     }
     header *block = size_class == UNCACHED ? NULL : pool.free_lists[size_class];
     if (block) {
