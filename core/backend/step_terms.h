@@ -26,6 +26,7 @@ typedef struct {
     double root_correction; /* Adam's 1 / sqrt(1 - beta2^step) */
     double momentum, mean_rate, smoothing, square_rate, undamped, eps;
     bool nesterov, is_first;
+    bool drops_subnormals; /* of its running means: see wki_kept */
 } wki_step_terms;
 
 /* `step` counts this one. */
@@ -46,6 +47,9 @@ WKI_INLINE wki_step_terms wki_step_terms_of(const wki_step_args *args, double cl
     terms.eps = args->eps;
     terms.nesterov = args->nesterov;
     terms.is_first = step == 1;
+    /* A thousand subnormal float32 squares sum to a root of 3e-18 at most, which is lost in rounding beside this. */
+    const double least_hiding_eps = 1e-10;
+    terms.drops_subnormals = !is_adam || args->eps >= least_hiding_eps;
     return terms;
 }
 

@@ -3,6 +3,8 @@
 #ifndef WICK_CORE_BACKEND_UPDATE_FORMULAS_H
 #define WICK_CORE_BACKEND_UPDATE_FORMULAS_H
 
+#include <float.h>
+
 #include "core/backend/formulas.h"
 #include "core/backend/step_terms.h"
 
@@ -10,6 +12,7 @@
 typedef struct {
     wki_value grad_scale, grad_decay, parameter_scale, step_size, root_correction;
     wki_value momentum, mean_rate, smoothing, square_rate, undamped, eps;
+    wki_value least_kept;
     bool nesterov, is_first;
 } wki_terms;
 
@@ -25,6 +28,7 @@ WKI_INLINE void wki_round_terms(wki_terms *to, const wki_step_terms *from) {
     to->square_rate = (wki_value)from->square_rate;
     to->undamped = (wki_value)from->undamped;
     to->eps = (wki_value)from->eps;
+    to->least_kept = !from->drops_subnormals ? 0 : (wki_value)(sizeof(wki_value) == sizeof(float) ? FLT_MIN : DBL_MIN);
     to->nesterov = from->nesterov;
     to->is_first = from->is_first;
 }
@@ -49,6 +53,12 @@ WKI_INLINE wki_value wki_smoothed_square(wki_value average, wki_value grad, cons
     return WKI_MULTIPLY_ADD(terms->square_rate * grad, grad, terms->smoothing * average);
 }
 
+/* Where gradients stay zero, as for a dead unit or a rare token, a running mean decays until it is subnormal and then
+ * sticks, since the decay rounds back to it. A CPU takes from twice to many times as long over such numbers. */
+WKI_INLINE wki_value wki_kept(wki_value mean, const wki_terms *terms) {
+    return WKI_LIBM(fabs)(mean) < terms->least_kept ? 0 : mean;
+}
+
 WKI_UPDATE(sgd) {
     wki_descend(e, terms, wki_decayed_grad(e, terms));
 }
@@ -59,6 +69,7 @@ WKI_UPDATE(sgd_momentum) {
     wki_value damped = WKI_MULTIPLY_ADD(terms->undamped, grad, terms->momentum * e->state[0]);
     e->state[0] = terms->is_first ? grad : damped;
     wki_descend(e, terms, terms->nesterov ? WKI_MULTIPLY_ADD(terms->momentum, e->state[0], grad) : e->state[0]);
+    e->state[0] = wki_kept(e->state[0], terms);
 }
 
 /* exp_avg, exp_avg_sq, and for AMSGrad max_exp_avg_sq */
@@ -69,6 +80,8 @@ WKI_INLINE void wki_adam(wki_element *e, const wki_terms *terms, bool amsgrad) {
     e->state[2] = amsgrad ? wki_formula_maximum(e->state[2], e->state[1], 0, 0) : e->state[1];
     wki_value root = WKI_LIBM(sqrt)(e->state[2]);
     wki_descend(e, terms, e->state[0] / WKI_MULTIPLY_ADD(root, terms->root_correction, terms->eps));
+    e->state[0] = wki_kept(e->state[0], terms);
+    e->state[1] = wki_kept(e->state[1], terms);
 }
 
 WKI_UPDATE(adam) {

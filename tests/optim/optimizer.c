@@ -1,4 +1,6 @@
 /* The update rules, parameter groups, and what a step refuses. */
+#include <float.h>
+
 #include "tests/support/test.h"
 
 #define SGD(...) (&(wk_sgd_options){.size = sizeof(wk_sgd_options), __VA_ARGS__})
@@ -69,6 +71,42 @@ TEST(adamw_counts_steps_for_each_parameter_and_decays_only_those_with_a_gradient
     wk_optimizer_step(optimizer);
     assert_values(wk_cat(WK_TENSORS(a, b), 0), 0.8280863, 0.85);
     wk_optimizer_free(optimizer);
+}
+
+static double state_value(wk_optimizer *optimizer, const char *name) {
+    wk_state *state = wk_state_new();
+    wk_optimizer_state(optimizer, state, NULL);
+    double value = wk_item(wk_state_get_tensor(state, name));
+    wk_state_free(state);
+    return value;
+}
+
+TEST_EACH(running_means_decay_to_zero_unless_eps_is_too_small_to_hide_that, 2) {
+    wk_dtype dtype = _i ? WK_F64 : WK_F32;
+    double least_normal = _i ? DBL_MIN : FLT_MIN;
+    wk_tensor *p = wk_requires_grad_(wk_ones(WK_INTS(1), dtype, WK_CPU), true);
+    wk_adam_options options = WK_ADAM_DEFAULTS;
+    options.beta2 = 0.9;
+    wk_optimizer *adam = wk_adam_new(WK_TENSORS(p), &options);
+    options.eps = 1e-30;
+    wk_optimizer *exact = wk_adam_new(WK_TENSORS(p), &options);
+    wk_optimizer *sgd = wk_sgd_new(WK_TENSORS(p), SGD(.lr = 1, .momentum = 0.9));
+    wk_set_grad(p, wk_full_like(p, 10 * sqrt(least_normal)));
+    for (int step = 0; step < 4000; step++) {
+        wk_optimizer_step(adam);
+        wk_optimizer_step(exact);
+        wk_optimizer_step(sgd);
+        if (step == 0) {
+            ck_assert(state_value(adam, "state/0/exp_avg_sq") > 9 * least_normal);
+            wk_zero_(wk_grad(p));
+        }
+    }
+    ck_assert(state_value(adam, "state/0/exp_avg") == 0 && state_value(adam, "state/0/exp_avg_sq") == 0);
+    ck_assert(state_value(sgd, "state/0/momentum_buffer") == 0);
+    ck_assert(state_value(exact, "state/0/exp_avg") > 0 && state_value(exact, "state/0/exp_avg_sq") > 0);
+    wk_optimizer_free(adam);
+    wk_optimizer_free(exact);
+    wk_optimizer_free(sgd);
 }
 
 TEST(sgd_does_not_dampen_its_first_step) {
