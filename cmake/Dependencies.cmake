@@ -43,6 +43,15 @@ if(WICK_WITH_MPI)
   wick_require(WICK_WITH_MPI "${MPI_C_FOUND}" "MPI 3.0 or later" libopenmpi-dev)
 endif()
 
+# DLPack is a header, which only the build needs. Its switch starts on where it is found.
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+mark_as_advanced(DLPACK_INCLUDE_DIR)
+string(COMPARE NOTEQUAL "${DLPACK_INCLUDE_DIR}" DLPACK_INCLUDE_DIR-NOTFOUND dlpack_found)
+option(WICK_WITH_DLPACK "Sharing tensors through DLPack" ${dlpack_found})
+if(WICK_WITH_DLPACK)
+  wick_require(WICK_WITH_DLPACK ${dlpack_found} "DLPack's header" libdlpack-dev)
+endif()
+
 # libbacktrace comes with gcc. It turns the address of a write into a file and a line.
 include(CheckCSourceCompiles)
 include(CMakePushCheckState)

@@ -4,5 +4,9 @@ target_link_libraries(wick_core PRIVATE wick_with_openmp wick_with_backtrace)
 target_compile_options(wick_core PRIVATE $<${wick_is_optimised}:-O2>)
 set_property(SOURCE backend/loader.c PROPERTY COMPILE_DEFINITIONS WICK_WITH_CUDA=$<BOOL:${WICK_WITH_CUDA}>
   WICK_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
+set_property(SOURCE tensor/dlpack.c PROPERTY COMPILE_DEFINITIONS WICK_WITH_DLPACK=$<BOOL:${WICK_WITH_DLPACK}>)
+if(WICK_WITH_DLPACK)
+  set_property(SOURCE tensor/dlpack.c PROPERTY INCLUDE_DIRECTORIES ${DLPACK_INCLUDE_DIR})
+endif()
 
 add_subdirectory(state)

@@ -98,7 +98,7 @@ static wk_status check_members(const wk_data_parallel *self) {
 
 static wk_status check_writable(wk_tensors tensors) {
     for (size_t i = 0; i < tensors.n && !wk_error(); i++) {
-        wki_check_no_self_overlap(tensors.v[i]);
+        wki_check_writable(tensors.v[i]);
     }
     return wk_error();
 }

@@ -79,7 +79,7 @@ static void scale_down(wk_tensors grads, const wki_array *arrays, wk_device devi
         return;
     }
     wki_step_job *jobs = wki_scope_alloc(grads.n, sizeof *jobs);
-    for (size_t i = 0; jobs && i < grads.n && !wki_check_no_self_overlap(grads.v[i]); i++) {
+    for (size_t i = 0; jobs && i < grads.n && !wki_check_writable(grads.v[i]); i++) {
         jobs[i].arrays[WKI_PARAMETER] = jobs[i].arrays[WKI_GRAD] = arrays[i];
     }
     wki_step_args args = {WKI_UPDATE_COPY, .clip_factor = factor};

@@ -90,7 +90,7 @@ wk_status wki_check_writable_together(wk_tensors parameters) {
         } else if (!wki_on_one_device(parameters.v[i], parameters.v[0])) {
             wki_fail(WK_ERROR_DEVICE, "parameters 0 and %zu are on different devices", i);
         } else {
-            wki_check_no_self_overlap(parameters.v[i]);
+            wki_check_writable(parameters.v[i]);
         }
     }
     return wk_error() ? wk_error() : check_disjoint(parameters);

@@ -171,7 +171,7 @@ wk_status wki_check_destination(const wk_tensor *t) {
     if ((t->base ? t->base : t)->is_number) {
         return wki_fail(WK_ERROR_IN_PLACE, "a wk_scalar is a constant. Make a tensor to write to with wk_full.");
     }
-    return wki_check_no_self_overlap(t);
+    return wki_check_writable(t);
 }
 
 wk_status wki_fail_out_requires_grad(void) {

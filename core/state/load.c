@@ -245,7 +245,7 @@ static wk_status examine(wki_load *load, wki_match *match) {
         source->verify(source, match->stored);
     }
     if (!wk_error() && match->entry->tensor) {
-        wki_check_no_self_overlap(match->entry->tensor);
+        wki_check_writable(match->entry->tensor);
     }
     return wk_error() ? wk_error() : wki_check_values(load, match);
 }

@@ -14,8 +14,8 @@ wki_array wki_array_of(const wk_tensor *t);
 /* Notes a write by the running call (wki_enter). It cannot fail. */
 void wki_bump_version(wk_tensor *t);
 
-/* Fails, with WK_ERROR_IN_PLACE, if two of t's elements are the same memory. */
-wk_status wki_check_no_self_overlap(const wk_tensor *t);
+/* Fails, with WK_ERROR_IN_PLACE, if t's elements are read-only, or two of them are the same memory. */
+wk_status wki_check_writable(const wk_tensor *t);
 
 /* Whether the two have an element in common. Exact; false with an error raised if memory runs out. */
 bool wki_overlap(const wk_tensor *a, const wk_tensor *b);

@@ -124,7 +124,12 @@ bool wki_same_elements(const wk_tensor *a, const wk_tensor *b) {
                       wki_same_layout(&a->geometry, &b->geometry));
 }
 
-wk_status wki_check_no_self_overlap(const wk_tensor *t) {
+wk_status wki_check_writable(const wk_tensor *t) {
+    if (t->storage->is_read_only) {
+        return wki_fail(WK_ERROR_IN_PLACE,
+                        "the destination, of shape %s, came through DLPack as read-only. Clone it first.",
+                        wki_shape_text(t).text);
+    }
     if (wki_overlaps_itself(&t->geometry)) {
         return wki_fail(WK_ERROR_IN_PLACE,
                         "the destination, of shape %s and strides %s, overlaps itself, as the results of expand and "

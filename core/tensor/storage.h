@@ -29,6 +29,7 @@ typedef struct {
     const wki_backend *backend;
     uint64_t era;     /* wki_begin_era's count when it was made */
     bool is_external; /* the caller's buffer, which `release` gives back */
+    bool is_read_only;
     wk_release_fn release;
     void *user;
 } wki_storage;

@@ -17,6 +17,7 @@
 #include <wick/data.h>
 #include <wick/data_parallel.h>
 #include <wick/device.h>
+#include <wick/dlpack.h>
 #include <wick/dropout.h>
 #include <wick/elementwise.h>
 #include <wick/ema.h>
