@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <wick/cxx.h>
 
 #define WK_VERSION_MAJOR 1
 #define WK_VERSION_MINOR 0
@@ -37,38 +38,31 @@ typedef struct {
     int64_t v[WK_MAX_RANK];
 } wk_ints;
 
-/* A borrowed list: whoever keeps it copies it. WK_TENSORS(a, b) lasts to the end of the block in C, and to the end
- * of the statement in C++. */
-typedef struct {
+/* A borrowed list: whoever keeps it copies it. Write WK_TENSORS(a, b) or WK_NO_TENSORS. In C the first lasts to the end
+ * of the block. In C++ it lasts to the end of the statement, unless you keep it: auto list = WK_TENSORS(a, b). */
+typedef struct wk_tensors {
     wk_tensor *const *v;
     size_t n;
+    WK_NO_TEMPORARIES
 } wk_tensors;
 
 /* The same for texts: WK_STRINGS("height", "weight"). A list that a call returns belongs to the innermost scope, and is
  * empty on failure. */
-typedef struct {
+typedef struct wk_strings {
     const char *const *v;
     size_t n;
+    WK_NO_TEMPORARIES
 } wk_strings;
 
 #ifdef __cplusplus
-#include <initializer_list>
-template <typename... T> inline wk_ints wk_make_ints(T... values) {
-    return wk_ints{static_cast<int>(sizeof...(T)), {static_cast<int64_t>(values)...}};
-}
-inline wk_tensors wk_make_tensors(std::initializer_list<wk_tensor *> list) {
-    return wk_tensors{list.begin(), list.size()};
-}
-inline wk_strings wk_make_strings(std::initializer_list<const char *> list) {
-    return wk_strings{list.begin(), list.size()};
-}
 #define WK_CPU (wk_device{WK_DEVICE_CPU, 0})
 #define WK_CUDA(index) (wk_device{WK_DEVICE_CUDA, static_cast<int>(index)})
-#define WK_INTS(...) wk_make_ints(__VA_ARGS__)
+#define WK_INTS(...) (wk_ints(::wk_detail::ints<wk_ints>{__VA_ARGS__}.value))
 #define WK_NO_DIMS (wk_ints{0, {0}})
-#define WK_TENSORS(...) wk_make_tensors({__VA_ARGS__})
+#define WK_TENSORS(...) (::wk_detail::make_list<wk_tensors, wk_tensor *>({__VA_ARGS__}))
 #define WK_NO_TENSORS (wk_tensors{nullptr, 0})
-#define WK_STRINGS(...) wk_make_strings({__VA_ARGS__})
+#define WK_STRINGS(...) (::wk_detail::make_list<wk_strings, const char *>({__VA_ARGS__}))
+#define WK_NO_STRINGS (wk_strings{nullptr, 0})
 #else
 #define WK_CPU ((wk_device){WK_DEVICE_CPU, 0})
 #define WK_CUDA(index) ((wk_device){WK_DEVICE_CUDA, (index)})
@@ -79,6 +73,7 @@ inline wk_strings wk_make_strings(std::initializer_list<const char *> list) {
 #define WK_NO_TENSORS ((wk_tensors){NULL, 0})
 #define WK_STRINGS(...) \
     ((wk_strings){(const char *const[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(const char *)})
+#define WK_NO_STRINGS ((wk_strings){NULL, 0})
 #endif
 
 /* The version of the library that is loaded, such as "1.0.0". */

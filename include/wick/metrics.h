@@ -12,16 +12,14 @@ typedef struct {
 } wk_metric;
 
 /* A borrowed list, which lasts as WK_TENSORS does: WK_METRICS({"loss", loss}, {"lr", lr}). */
-typedef struct {
+typedef struct wk_metrics {
     const wk_metric *v;
     size_t n;
+    WK_NO_TEMPORARIES
 } wk_metrics;
 
 #ifdef __cplusplus
-inline wk_metrics wk_make_metrics(std::initializer_list<wk_metric> list) {
-    return wk_metrics{list.begin(), list.size()};
-}
-#define WK_METRICS(...) wk_make_metrics({__VA_ARGS__})
+#define WK_METRICS(...) (::wk_detail::make_list<wk_metrics, wk_metric>({__VA_ARGS__}))
 #define WK_NO_METRICS (wk_metrics{nullptr, 0})
 #else
 #define WK_METRICS(...) \

@@ -10,20 +10,23 @@
 
 typedef struct wk_module wk_module;
 
-/* A borrowed list, which lasts as WK_TENSORS does. */
-typedef struct {
+/* A borrowed list, which lasts as WK_TENSORS does. Write WK_MODULES(a, b) or WK_NO_MODULES.
+ *
+ * Constructors draw their initial weights as they run. In WK_MODULES they run from left to right: C++ promises that,
+ * and gcc and clang do the same in C. As the arguments of a function they run in the compiler's own order. */
+typedef struct wk_modules {
     wk_module *const *v;
     size_t n;
+    WK_NO_TEMPORARIES
 } wk_modules;
 
 #ifdef __cplusplus
-inline wk_modules wk_make_modules(std::initializer_list<wk_module *> list) {
-    return wk_modules{list.begin(), list.size()};
-}
-#define WK_MODULES(...) wk_make_modules({__VA_ARGS__})
+#define WK_MODULES(...) (::wk_detail::make_list<wk_modules, wk_module *>({__VA_ARGS__}))
+#define WK_NO_MODULES (wk_modules{nullptr, 0})
 #else
 #define WK_MODULES(...) \
     ((wk_modules){(wk_module *const[]){__VA_ARGS__}, sizeof((wk_module *[]){__VA_ARGS__}) / sizeof(wk_module *)})
+#define WK_NO_MODULES ((wk_modules){NULL, 0})
 #endif
 
 /* Gives up the caller's reference, and passes NULL through. It is an error if only parents hold the module. */

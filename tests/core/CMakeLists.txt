@@ -2,11 +2,6 @@ wick_sources(sources *.c)
 wick_add_suite(core ${sources})
 wick_add_suite(state state/copy.c state/list.c)
 
-enable_language(CXX)
-add_executable(test_cxx cxx.cpp)
-target_link_libraries(test_cxx PRIVATE wick)
-add_test(NAME cxx COMMAND test_cxx)
-
 add_test(NAME layer_check_refuses_an_upward_include
   COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_BINARY_DIR}/upward -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/upward/optim/step.c "#include <wick/module.h>\n")

@@ -1,0 +1,33 @@
+if(WICK_WITH_DLPACK)
+  wick_add_suite(dlpack dlpack.c)
+  target_include_directories(test_dlpack SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+  if(COMMAND wick_add_simulated_suite)
+    wick_add_simulated_suite(dlpack_on_gpu dlpack_on_gpu.c)
+    target_include_directories(test_dlpack_on_gpu SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+  endif()
+else()
+  wick_add_suite(dlpack dlpack_off.c)
+endif()
+
+# The rest build plain programs on the shared library, which a sanitizer's build of it does not serve.
+if(WICK_SANITIZE OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+if(WICK_WITH_MPI)
+  set(mpi_flags -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX)
+  foreach(folder IN LISTS MPI_C_INCLUDE_DIRS)
+    list(APPEND mpi_flags -isystem ${folder})
+  endforeach()
+endif()
+function(wick_add_header_test name cc cxx)
+  find_program(WICK_${name}_C NAMES ${cc} ${cc}-14)
+  find_program(WICK_${name}_CXX NAMES ${cxx} ${cxx}-14)
+  add_test(NAME headers_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/headers.sh $<TARGET_FILE_DIR:wick>
+    ${WICK_${name}_C} ${WICK_${name}_CXX} ${mpi_flags})
+  if(NOT (WICK_${name}_C AND WICK_${name}_CXX))
+    set_tests_properties(headers_${name} PROPERTIES DISABLED ON) # which CTest reports
+  endif()
+endfunction()
+wick_add_header_test(gcc gcc g++)
+wick_add_header_test(clang clang clang++)
