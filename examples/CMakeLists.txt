@@ -6,7 +6,7 @@ target_link_libraries(wick_examples PUBLIC wick m)
 
 wick_add_program(wick-quickstart quickstart.c)
 
-foreach(example classify gpt allreduce tensor_parallel)
+foreach(example classify gpt heat allreduce tensor_parallel)
   wick_sources(sources ${example}/*.c)
   string(REPLACE _ - program wick-${example})
   wick_add_program(${program} ${sources})
