@@ -1,5 +1,5 @@
 # The kernels: strides, chunks and threads. They are compiled once.
-wick_sources(sources *.c)
+wick_sources(sources *.c correlation/*.c)
 wick_add_objects(wick_cpu ${sources})
 target_link_libraries(wick_cpu PRIVATE wick_with_openmp)
 

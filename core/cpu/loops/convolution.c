@@ -1,8 +1,13 @@
 /* Convolution's micro-kernel, and the copies that feed it. */
 #include "core/cpu/convolution_loops.h"
+#include "core/cpu/loops/lanes.h"
 #include "core/cpu/loops/tiles.h"
 
 enum {
+    /* A panel of one vector needs a taller tile to keep the processor busy, but each row takes an address register. */
+    NARROW_ROWS = 10,
+    /* Pixels of a depthwise tile, which share the load of each weight. */
+    DEPTHWISE_PIXELS = 8,
     /* A shorter slice spends too much of its time starting and finishing tiles. */
     MIN_SLICE = 48,
     /* The processor does not foresee rows that are a cache line long and far apart. */
@@ -33,23 +38,28 @@ WKI_INLINE void move_value(direction way, bool narrow, wki_value *value, void *e
     }
 }
 
-/* Most rows are short, so the part that fills whole vectors goes in pieces whose length the compiler knows. */
-WKI_INLINE void move_row(direction way, bool narrow, wki_value *values, const wki_listed_rows *list, int64_t offset) {
+WKI_INLINE void move_contiguous(direction way, wki_value *values, wki_value *elements, int64_t columns) {
     int64_t column = 0;
-    for (; list->column_stride == 1 && column + TILE_COLUMNS <= list->columns; column += TILE_COLUMNS) {
-        if (narrow) {
-            INDEPENDENT for (int i = 0; i < TILE_COLUMNS; i++) {
-                move_value(way, narrow, values + column + i, list->data, offset + column + i);
-            }
-        } else {
-            UNROLLED for (int64_t v = 0; v < TILE_VECTORS; v++) {
-                wki_value *value = values + column + v * LANES;
-                wki_value *element = (wki_value *)list->data + offset + column + v * LANES;
-                vector_store(way == GATHER ? value : element, vector_load(way == GATHER ? element : value));
-            }
-        }
+    for (; column + LANES <= columns; column += LANES) {
+        vector_store((way == GATHER ? values : elements) + column,
+                     vector_load((way == GATHER ? elements : values) + column));
     }
-    for (; column < list->columns; column++) {
+    if (column < columns && way == GATHER) {
+        vector_store(values + column, vector_load_first(elements + column, columns - column));
+    } else if (column < columns) {
+        vector_store_first(elements + column, vector_load_first(values + column, columns - column), columns - column);
+    }
+}
+
+WKI_INLINE void move_row(direction way, bool narrow, wki_value *values, const wki_listed_rows *list, int64_t offset) {
+    if (!narrow && list->column_stride == 1) {
+        move_contiguous(way, values, (wki_value *)list->data + offset, list->columns);
+        return;
+    }
+    if (way == GATHER && list->columns % LANES != 0) {
+        vector_store(values + list->columns / LANES * LANES, vector_of(0));
+    }
+    for (int64_t column = 0; column < list->columns; column++) {
         move_value(way, narrow, values + column, list->data, offset + column * list->column_stride);
     }
 }
@@ -70,19 +80,23 @@ WKI_INLINE void move_transposed(direction way, wki_value *values, int64_t pitch,
 
 WKI_INLINE void move_rows(direction way, bool narrow, wki_value *values, int64_t pitch, wki_listed_rows list) {
     const int strip = way == GATHER ? STRIP : LANES;
-    const bool may_transpose = !narrow && list.column_stride != 1 && list.columns % LANES == 0;
+    const bool may_transpose = !narrow && list.column_stride > 1 && list.columns % LANES == 0;
+    const int64_t size = narrow ? sizeof(uint16_t) : sizeof(wki_value);
     for (int64_t row = 0; row < list.rows;) {
         if (may_transpose && row + strip <= list.rows && are_neighbours(list.offsets + row, strip)) {
             move_transposed(way, values + row * pitch, pitch, &list, list.offsets[row]);
             row += strip;
             continue;
         }
-        if (!may_transpose && list.columns > 1 && row + PREFETCHED_ROWS < list.rows) {
-            int64_t offset = wki_max(0, list.offsets[row + PREFETCHED_ROWS]);
-            __builtin_prefetch(list.data + offset * (int64_t)(narrow ? sizeof(uint16_t) : sizeof(wki_value)));
+        if (list.column_stride == 1 && row + PREFETCHED_ROWS < list.rows) {
+            const char *ahead = list.data + wki_max(0, list.offsets[row + PREFETCHED_ROWS]) * size;
+            __builtin_prefetch(ahead);
+            __builtin_prefetch(ahead + (list.columns - 1) * size);
         }
         if (way == GATHER && list.offsets[row] < 0) {
-            memset(values + row * pitch, 0, (size_t)list.columns * sizeof(wki_value));
+            for (int64_t column = 0; column < list.columns; column += LANES) {
+                vector_store(values + row * pitch + column, vector_of(0));
+            }
         } else {
             move_row(way, narrow, values + row * pitch, &list, list.offsets[row]);
         }
@@ -90,18 +104,32 @@ WKI_INLINE void move_rows(direction way, bool narrow, wki_value *values, int64_t
     }
 }
 
-WKI_INLINE wki_listed_rows contiguous(const wki_listed_rows *list, int64_t columns) {
-    return (wki_listed_rows){list->data, list->dtype, list->offsets, list->rows, columns, 1};
+WKI_INLINE void move_column(direction way, bool narrow, wki_value *values, wki_listed_rows list) {
+    for (int64_t row = 0; row < list.rows; row++) {
+        if (way == GATHER && list.offsets[row] < 0) {
+            values[row] = 0;
+        } else {
+            move_value(way, narrow, values + row, list.data, list.offsets[row]);
+        }
+    }
+}
+
+WKI_INLINE wki_listed_rows spaced(const wki_listed_rows *list, int64_t columns, int64_t stride) {
+    return (wki_listed_rows){list->data, list->dtype, list->offsets, list->rows, columns, stride};
 }
 
 /* The branches differ only in what the compiler knows of a row, which for a short one is most of its cost. */
 WKI_INLINE void move(direction way, bool narrow, wki_value *values, int64_t pitch, const wki_listed_rows *list) {
-    if (list->columns == 1) {
-        move_rows(way, narrow, values, pitch, contiguous(list, 1));
+    if (pitch == 1) {
+        move_column(way, narrow, values, *list);
+    } else if (list->column_stride == 1 && list->columns == LANES) {
+        move_rows(way, narrow, values, pitch, spaced(list, LANES, 1));
     } else if (list->column_stride == 1 && list->columns == TILE_COLUMNS) {
-        move_rows(way, narrow, values, pitch, contiguous(list, TILE_COLUMNS));
+        move_rows(way, narrow, values, pitch, spaced(list, TILE_COLUMNS, 1));
     } else if (list->column_stride == 1) {
-        move_rows(way, narrow, values, pitch, contiguous(list, list->columns));
+        move_rows(way, narrow, values, pitch, spaced(list, list->columns, 1));
+    } else if (list->column_stride == 0 && way == GATHER) {
+        move_rows(way, narrow, values, pitch, spaced(list, list->columns, 0));
     } else {
         move_rows(way, narrow, values, pitch, *list);
     }
@@ -123,23 +151,25 @@ static void scatter(const wki_listed_rows *to, const void *values, int64_t pitch
     }
 }
 
-WKI_INLINE wki_value *out_row(const wki_listed_product *p, int64_t row) {
-    return (wki_value *)p->out + (p->out_rows ? p->out_rows[row] : row * TILE_COLUMNS);
+WKI_INLINE wki_value *out_row(int64_t vectors, const wki_listed_product *p, int64_t row) {
+    return (wki_value *)p->out + (p->out_rows ? p->out_rows[row] : row * vectors * LANES);
 }
 
-/* The tile that starts at row `first`. With the first three arguments constant, its sums are registers. */
+/* The tile that starts at row `first`. With the first three arguments constant, its sums are registers. Heights are
+ * even, which halves the code, so the last row may be a spare copy of the one before. */
 WKI_INLINE void multiply_tile(int rows, int vectors, bool a_has_columns, const wki_listed_product *p, int64_t first) {
-    const wki_value *a[TILE_ROWS];
-    vector sums[TILE_ROWS][TILE_VECTORS];
+    const wki_value *a[NARROW_ROWS];
+    vector sums[NARROW_ROWS][TILE_VECTORS];
     UNROLLED for (int r = 0; r < rows; r++) {
-        a[r] = (const wki_value *)p->a + p->a_rows[first + r];
-        __builtin_prefetch(out_row(p, first + r), 1);
-        UNROLLED for (int v = 0; v < vectors; v++) {
+        int64_t row = r + 1 < rows ? first + r : wki_min(first + r, p->rows - 1);
+        a[r] = (const wki_value *)p->a + p->a_rows[row];
+        UNROLLED for (int64_t v = 0; v < vectors; v++) {
+            __builtin_prefetch(out_row(vectors, p, row) + v * LANES, 1);
             sums[r][v] = vector_of(0);
         }
     }
     const wki_value *b = p->b;
-    for (const int64_t *step = p->a_steps, *end = step + p->steps; step < end; step++, b += TILE_COLUMNS) {
+    for (const int64_t *step = p->a_steps, *end = step + p->steps; step < end; step++, b += (int64_t)vectors * LANES) {
         UNROLLED for (int r = 0; r < rows; r++) {
             UNROLLED for (int64_t v = 0; v < vectors; v++) {
                 vector factor = a_has_columns ? vector_load(&a[r][*step + v * LANES]) : vector_of(a[r][*step]);
@@ -147,24 +177,53 @@ WKI_INLINE void multiply_tile(int rows, int vectors, bool a_has_columns, const w
             }
         }
     }
+    const wki_listed_product whole = *p; /* which no store can change */
     UNROLLED for (int r = 0; r < rows; r++) {
-        wki_value *out = out_row(p, first + r);
-        const wki_value *addend = p->start ? p->start : out;
+        if (r + 1 == rows && first + r == whole.rows) {
+            break;
+        }
+        wki_value *out = out_row(vectors, &whole, first + r);
+        const wki_value *addend = whole.start ? whole.start : out;
         UNROLLED for (int64_t v = 0; v < vectors; v++) {
-            vector_store(out + v * LANES, sums[r][v] + vector_load(addend + v * LANES));
+            int64_t lanes = v + 1 < vectors ? LANES : whole.columns - v * LANES;
+            vector_store_part(out + v * LANES, sums[r][v] + vector_load_part(addend + v * LANES, lanes), lanes);
         }
     }
 }
 
-WKI_INLINE void multiply_tiles(int vectors, bool a_has_columns, wki_listed_product p) {
-    for (int64_t row = 0, rows = 0; row < p.rows; row += rows) {
-        rows = next_tile_rows(p.rows - row);
-        /* Unrolled, this is a switch over a micro-kernel for each height. */
-        UNROLLED for (int height = TILE_ROWS; height > 0; height--) {
-            if (rows == height) {
-                multiply_tile(height, vectors, a_has_columns, &p, row);
-            }
+WKI_INLINE int tallest_tile(int vectors) {
+    return vectors == 1 ? NARROW_ROWS : TILE_ROWS;
+}
+
+/* Unrolled, this is a switch over a micro-kernel for each height. */
+WKI_INLINE void choose_height(int vectors, bool a_has_columns, const wki_listed_product *p, int64_t first,
+                              int64_t rows) {
+    UNROLLED for (int height = tallest_tile(vectors); height > 0; height -= 2) {
+        if (rows == height) {
+            multiply_tile(height, vectors, a_has_columns, p, first);
         }
+    }
+}
+
+/* A function of its own leaves all the address registers to the rows. */
+__attribute__((noinline)) static void choose_tile(const wki_listed_product *p, int64_t first, int64_t rows) {
+    if (p->columns > LANES) {
+        p->a_has_columns ? choose_height(TILE_VECTORS, true, p, first, rows)
+                         : choose_height(TILE_VECTORS, false, p, first, rows);
+    } else {
+        p->a_has_columns ? choose_height(1, true, p, first, rows) : choose_height(1, false, p, first, rows);
+    }
+}
+
+/* The last two tiles share their rows evenly, since a short one has too few sums to keep the processor busy. */
+static void multiply_slice(const wki_listed_product *p) {
+    const int vectors = p->columns > LANES ? TILE_VECTORS : 1;
+    const int64_t tallest = tallest_tile(vectors);
+    for (int64_t row = 0, rows = 0; row < p->rows; row += rows) {
+        int64_t left = p->rows - row;
+        rows = wki_round_up(left <= tallest ? left : wki_min(tallest, (left + 1) / 2), 2);
+        wki_look_ahead(p->ahead, rows * p->steps * vectors);
+        choose_tile(p, row, rows);
     }
 }
 
@@ -178,16 +237,82 @@ static void multiply(const wki_listed_product *whole) {
     do {
         slice.steps = wki_min(length, whole->steps - done);
         slice.a_steps = whole->a_steps + done;
-        slice.b = (const wki_value *)whole->b + done * TILE_COLUMNS;
-        if (slice.a_has_columns) {
-            slice.columns > LANES ? multiply_tiles(TILE_VECTORS, true, slice) : multiply_tiles(1, true, slice);
-        } else {
-            slice.columns > LANES ? multiply_tiles(TILE_VECTORS, false, slice) : multiply_tiles(1, false, slice);
-        }
+        slice.b = (const wki_value *)whole->b + done * wki_round_up(whole->columns, LANES);
+        multiply_slice(&slice);
         slice.start = NULL;
         done += length;
     } while (done < whole->steps);
 }
 
-WKI_DEFINE_LOOPS(convolution) = {
-    .lanes = LANES, .panel_columns = TILE_COLUMNS, .gather = gather, .scatter = scatter, .multiply = multiply};
+static void add_up_rows(void *rows, wki_grid grid) {
+    wki_value *values = rows;
+    for (int64_t row = 0; row < grid.rows; row++) {
+        vector sum = vector_load(values + row * grid.pitch);
+        for (int64_t column = LANES; column < grid.columns; column += LANES) {
+            sum += vector_load(values + row * grid.pitch + column);
+        }
+        values[row] = sum_of_lanes(sum);
+    }
+}
+
+/* `lanes` channels of `pixels` pixels. Their outputs are in registers: being summed, or to multiply by. */
+WKI_INLINE void depthwise_tile(int pixels, bool fills_output, int64_t lanes, const wki_depthwise_run *run,
+                               int64_t pixel, int64_t channel) {
+    const wki_value *first = (const wki_value *)run->in + pixel * run->in_step + channel;
+    wki_value *out = (wki_value *)run->out + pixel * run->out_step + channel;
+    vector outputs[DEPTHWISE_PIXELS];
+    UNROLLED for (int i = 0; i < pixels; i++) {
+        outputs[i] = fills_output ? vector_load((const wki_value *)run->start + channel)
+                                  : vector_load_part(out + i * run->out_step, lanes);
+    }
+    for (int64_t row = 0; row < run->rows.count; row++) {
+        const wki_value *in = first + row * run->rows.in;
+        wki_value *weights = (wki_value *)run->weights + row * run->rows.weights + channel;
+        for (int64_t column = 0; column < run->columns.count; column++) {
+            vector weight = vector_load(weights + column * run->columns.weights);
+            vector sum = vector_of(0);
+            UNROLLED for (int i = 0; i < pixels; i++) {
+                vector x = vector_load_part(in + column * run->columns.in + i * run->in_step, lanes);
+                if (fills_output) {
+                    outputs[i] = vector_multiply_add(x, weight, outputs[i]);
+                } else {
+                    sum = vector_multiply_add(x, outputs[i], sum);
+                }
+            }
+            if (!fills_output) {
+                vector_store(weights + column * run->columns.weights, weight + sum);
+            }
+        }
+    }
+    UNROLLED for (int i = 0; fills_output && i < pixels; i++) {
+        vector_store_part(out + i * run->out_step, outputs[i], lanes);
+    }
+}
+
+WKI_INLINE void depthwise_tiles(bool fills_output, wki_depthwise_run run) {
+    const int64_t whole = run.channels / LANES * LANES;
+    int64_t pixel = 0;
+    UNROLLED for (int pixels = DEPTHWISE_PIXELS; pixels > 0; pixels /= 2) {
+        for (; pixel + pixels <= run.pixels; pixel += pixels) {
+            wki_look_ahead(run.ahead, pixels * run.rows.count * run.columns.count * wki_divide_up(run.channels, LANES));
+            for (int64_t channel = 0; channel < whole; channel += LANES) {
+                depthwise_tile(pixels, fills_output, LANES, &run, pixel, channel);
+            }
+            if (whole < run.channels) {
+                depthwise_tile(pixels, fills_output, run.channels % LANES, &run, pixel, whole);
+            }
+        }
+    }
+}
+
+static void depthwise(const wki_depthwise_run *run) {
+    run->start ? depthwise_tiles(true, *run) : depthwise_tiles(false, *run);
+}
+
+WKI_DEFINE_LOOPS(convolution) = {.lanes = LANES,
+                                 .panel_columns = TILE_COLUMNS,
+                                 .gather = gather,
+                                 .scatter = scatter,
+                                 .multiply = multiply,
+                                 .add_up_rows = add_up_rows,
+                                 .depthwise = depthwise};

@@ -35,6 +35,15 @@ WKI_INLINE void vector_store(wki_value *values, vector v) {
     memcpy(values, &v, sizeof v);
 }
 
+/* The first `count` lanes, where that is most often all of them: a mask can be slow. */
+WKI_INLINE vector vector_load_part(const wki_value *values, int64_t count) {
+    return count == LANES ? vector_load(values) : vector_load_first(values, count);
+}
+
+WKI_INLINE void vector_store_part(wki_value *values, vector v, int64_t count) {
+    count == LANES ? vector_store(values, v) : vector_store_first(values, v, count);
+}
+
 /* Subtracting 0 changes no value, not even -0, so only the broadcast remains. */
 WKI_INLINE vector vector_of(wki_value value) {
     return (wki_wrapping)value - (vector){0};

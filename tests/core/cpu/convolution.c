@@ -126,6 +126,18 @@ static const problem large_problems[] = {
     {2, 18, 1, 1, {25, 26}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},     /* depthwise */
     {1, 1, 64, 80, {4, 5}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},      /* slices of the depth, and a padded pitch */
     {2, 1, 1024, 3, {6, 7}, {1, 1}, {1, 1}, {0, 0}, {1, 1}},     /* blocks cut for the cache */
+    {3, 1, 32, 2, {19, 20}, {3, 2}, {1, 1}, {1, 0}, {1, 1}},     /* vectors across the inputs */
+    {2, 2, 48, 1, {5, 6}, {3, 3}, {2, 1}, {1, 1}, {1, 2}},       /* the same in groups, one vector wide */
+    {3, 35, 1, 1, {13, 33}, {3, 5}, {2, 2}, {1, 2}, {1, 1}},     /* depthwise with strides */
+    {2, 16, 1, 1, {9, 24}, {2, 3}, {1, 1}, {4, 5}, {3, 2}},      /* and with windows of padding alone */
+};
+
+/* Winograd's method takes all three passes of these, on every instruction set. */
+static const problem winograd_problems[] = {
+    {5, 1, 16, 16, {15, 17}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, /* blocks and chunks, and tiles that reach over the edge
+                                                               */
+    {2, 1, 21, 37, {14, 15}, {3, 3}, {1, 1}, {0, 2}, {1, 1}}, /* parts of vectors and squares, and other padding */
+    {1, 2, 32, 48, {10, 12}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, /* groups, and only one block */
 };
 
 KERNEL_TEST(convolution_works_across_blocks_chunks_and_slices) {
@@ -134,6 +146,108 @@ KERNEL_TEST(convolution_works_across_blocks_chunks_and_slices) {
     }
     check_problem(cpu, &large_problems[0], WK_BF16, true);
     check_problem(cpu, &large_problems[0], WK_F64, false);
+}
+
+KERNEL_TEST(convolution_with_few_channels_a_group_works_in_every_dtype) {
+    const problem few_outputs = {2, 1, 16, 1, {5, 6}, {3, 3}, {1, 1}, {1, 1}, {1, 1}};
+    const problem depthwise = {2, 11, 1, 1, {5, 18}, {3, 3}, {1, 1}, {1, 1}, {1, 1}};
+    for (int trial = 0; trial < 6; trial++) {
+        check_problem(cpu, &few_outputs, (wk_dtype)(trial % 3), trial % 2);
+        check_problem(cpu, &depthwise, (wk_dtype)(trial % 3), trial % 2);
+    }
+}
+
+KERNEL_TEST(convolution_by_winograd_is_exact_on_whole_numbers) {
+    for (size_t i = 0; i < COUNT_OF(winograd_problems); i++) {
+        check_problem(cpu, &winograd_problems[i], WK_F32, true);
+    }
+    /* One phase of this input's gradient has 3 x 3 taps, and gaps between its outputs. */
+    check_problem(cpu, &(problem){2, 1, 16, 16, {23, 24}, {5, 5}, {2, 2}, {2, 2}, {1, 1}}, WK_F32, true);
+}
+
+static void make_operands(const problem *p, wki_array arrays[3]) {
+    wk_ints shapes[3];
+    shapes_of(p, shapes);
+    for (int a = 0; a < 3; a++) {
+        arrays[a] = random_array(shapes[a], WK_F32, a == 1 ? ROW_MAJOR : CHANNELS_LAST, -1, 1);
+    }
+}
+
+static wki_array result_of(const wki_backend *cpu, const problem *p, const wki_array arrays[3], int made) {
+    wki_array operands[3] = {arrays[0], arrays[1], arrays[2]};
+    operands[made] = new_array(shape_of(&arrays[made]), WK_F32, made == 1 ? ROW_MAJOR : CHANNELS_LAST);
+    run(cpu, p, operands, (wki_array){0}, made);
+    return operands[made];
+}
+
+/* Only the direct method takes the channels first. */
+static wki_array direct_result_of(const wki_backend *cpu, const problem *p, const wki_array arrays[3], int made) {
+    wki_array operands[3];
+    for (int a = 0; a < 3; a++) {
+        operands[a] = new_array(shape_of(&arrays[a]), WK_F32, ROW_MAJOR);
+        for (int64_t i = 0, length = length_of(&arrays[a]); i < length; i++) {
+            set(&operands[a], i, get(&arrays[a], i));
+        }
+    }
+    run(cpu, p, operands, (wki_array){0}, made);
+    return operands[made];
+}
+
+static double distance_between(const wki_array *a, const wki_array *b) {
+    double sum = 0;
+    for (int64_t i = 0, length = length_of(a); i < length; i++) {
+        sum += pow(get(a, i) - get(b, i), 2);
+    }
+    return sqrt(sum);
+}
+
+KERNEL_TEST(convolution_by_winograd_rounds_otherwise_but_about_as_little) {
+    for (size_t i = 0; i < COUNT_OF(winograd_problems); i++) {
+        const problem *p = &winograd_problems[i];
+        wki_array arrays[3], plain[3], exact[3];
+        make_operands(p, arrays);
+        for (int a = 0; a < 3; a++) {
+            plain[a] = copy_of(&arrays[a]);
+            exact[a] = zeros(shape_of(&arrays[a]));
+        }
+        add_products(p, plain, exact);
+        for (int made = 0; made < 3; made++) {
+            wki_array fast = result_of(cpu, p, arrays, made);
+            wki_array direct = direct_result_of(cpu, p, arrays, made);
+            ck_assert_double_gt(distance_between(&fast, &direct), 0);
+            ck_assert_double_lt(distance_between(&fast, &exact[made]), 1.5 * distance_between(&direct, &exact[made]));
+        }
+    }
+}
+
+KERNEL_TEST(convolution_gives_the_direct_result_where_a_value_is_not_finite) {
+    const problem p = {2, 1, 16, 17, {11, 14}, {3, 3}, {1, 1}, {1, 1}, {1, 1}};
+    wk_set_num_threads(2);
+    for (int trial = 0; trial < 9; trial++) {
+        wki_array arrays[3];
+        make_operands(&p, arrays);
+        const int spoilt = trial % 3;
+        const int64_t last = length_of(&arrays[spoilt]) - 1;
+        const int64_t places[] = {0, (int64_t)any_number(0, (double)last), last};
+        set(&arrays[spoilt], places[trial / 3], trial / 3 == 1 ? NAN : trial % 2 ? INFINITY : -INFINITY);
+        for (int made = (spoilt + 1) % 3; made != spoilt; made = (made + 1) % 3) {
+            wki_array result = result_of(cpu, &p, arrays, made);
+            wki_array direct = direct_result_of(cpu, &p, arrays, made);
+            assert_array(&result, &direct, 0);
+        }
+    }
+}
+
+KERNEL_TEST(convolution_stays_finite_where_only_winograds_sums_overflow) {
+    const problem *p = &winograd_problems[0];
+    wki_array arrays[3];
+    make_operands(p, arrays);
+    arrays[0] = random_array(shape_of(&arrays[0]), WK_F32, CHANNELS_LAST, 2e38, 3e38);
+    arrays[1] = random_array(shape_of(&arrays[1]), WK_F32, ROW_MAJOR, -1e-3, 1e-3);
+    wki_array result = result_of(cpu, p, arrays, 2);
+    wki_array direct = direct_result_of(cpu, p, arrays, 2);
+    ck_assert(isfinite(distance_between(&result, &direct)));
+    assert_array(&result, &direct, 0);
 }
 
 KERNEL_TEST(convolution_takes_empty_arrays_and_huge_settings) {
@@ -149,22 +263,25 @@ KERNEL_TEST(convolution_takes_empty_arrays_and_huge_settings) {
     }
 }
 
+static void check_threads(const wki_backend *cpu, const problem *p) {
+    wki_array arrays[3];
+    make_operands(p, arrays);
+    for (int made = 0; made < 3; made++) {
+        wk_set_num_threads(1);
+        wki_array alone = result_of(cpu, p, arrays, made);
+        for (int threads = 2; threads <= 3; threads++) {
+            wk_set_num_threads(threads);
+            wki_array shared = result_of(cpu, p, arrays, made);
+            assert_array(&shared, &alone, 0);
+        }
+    }
+}
+
 KERNEL_TEST(convolution_gives_the_same_bits_on_any_number_of_threads) {
     for (size_t i = 0; i < COUNT_OF(large_problems); i++) {
-        wk_ints shapes[3];
-        shapes_of(&large_problems[i], shapes);
-        wki_array arrays[3];
-        for (int a = 0; a < 3; a++) {
-            arrays[a] = random_array(shapes[a], WK_F32, CHANNELS_LAST, -1, 1);
-        }
-        for (int made = 0; made < 3; made++) {
-            wki_array alone = arrays[made];
-            wk_set_num_threads(1);
-            run(cpu, &large_problems[i], arrays, (wki_array){0}, made);
-            arrays[made] = new_array(shapes[made], WK_F32, CHANNELS_LAST);
-            wk_set_num_threads(3);
-            run(cpu, &large_problems[i], arrays, (wki_array){0}, made);
-            assert_array(&arrays[made], &alone, 0);
-        }
+        check_threads(cpu, &large_problems[i]);
+    }
+    for (size_t i = 0; i < COUNT_OF(winograd_problems); i++) {
+        check_threads(cpu, &winograd_problems[i]);
     }
 }
