@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "core/backend/float_math.h"
+#include "core/backend/double_math.h"
 #include "cuda/elements.cuh"
 
 namespace in_float {

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "core/backend/float_math.h"
+#include "core/backend/double_math.h"
 
 #define WKI_COMPUTE_F32 1
 #define WKI_COMPUTE_F64 2
@@ -15,7 +15,7 @@
 #define WKI_COMPUTE_IS_REAL (WKI_COMPUTE != WKI_COMPUTE_I64)
 
 /* wki_value is the compute type, and wki_wrapping is that type with overflow defined. WKI_LIBM names the C library's
- * function for the type, and WKI_FAST names ours where there is one. */
+ * function for the type, and WKI_FAST names ours. */
 #if WKI_COMPUTE == WKI_COMPUTE_F32
 typedef float wki_value, wki_wrapping;
 #define WKI_LIBM(name) name##f
@@ -24,7 +24,7 @@ typedef float wki_value, wki_wrapping;
 #elif WKI_COMPUTE == WKI_COMPUTE_F64
 typedef double wki_value, wki_wrapping;
 #define WKI_LIBM(name) name
-#define WKI_FAST(name) name
+#define WKI_FAST(name) wki_##name
 #define WKI_MULTIPLY_ADD WKI_FMA
 #else
 typedef int64_t wki_value;
@@ -114,7 +114,7 @@ WKI_FORMULA(lerp) {
 
 /* The exponential never overflows in this form, so a result near 0 keeps its digits. */
 WKI_FORMULA(sigmoid) {
-    wki_value decay = WKI_FAST(exp)(-WKI_LIBM(fabs)(a));
+    wki_value decay = WKI_FAST(decay)(a);
     return (a < 0 ? decay : 1) / (1 + decay);
 }
 
@@ -129,17 +129,13 @@ WKI_FORMULA(silu_backward) {
 
 /* exp(-x^2 / 2) */
 WKI_INLINE wki_value wki_bell(wki_value x) {
-    return WKI_FAST(exp)((wki_value)-0.5 * x * x);
+    return WKI_FAST(decay)((wki_value)0.5 * x * x);
 }
 
 /* The standard normal distribution's mass below x. */
 WKI_INLINE wki_value wki_normal_mass(wki_value x) {
-#if WKI_COMPUTE == WKI_COMPUTE_F32
-    wki_value tail = wki_bell(x) * wki_scaled_normal_tailf(x);
+    wki_value tail = wki_bell(x) * WKI_FAST(scaled_normal_tail)(x);
     return x < 0 ? tail : 1 - tail;
-#else
-    return 0.5 * erfc(-M_SQRT1_2 * x);
-#endif
 }
 
 WKI_FORMULA(gelu) {
@@ -160,7 +156,7 @@ WKI_FORMULA(gelu_tanh) {
 
 /* The sigmoid's slope comes first in each product: it is 0 long before b * b overflows. */
 WKI_FORMULA(gelu_tanh_backward) {
-    wki_value decay = WKI_FAST(exp)(-WKI_LIBM(fabs)(wki_gelu_logit(b)));
+    wki_value decay = WKI_FAST(decay)(wki_gelu_logit(b));
     wki_value larger = 1 / (1 + decay);
     wki_value smaller = decay * larger;
     wki_value slope = smaller * larger * b;
@@ -170,7 +166,7 @@ WKI_FORMULA(gelu_tanh_backward) {
 
 /* log(1 + exp(x)) - max(x, 0), which cannot overflow. */
 WKI_INLINE wki_value wki_softplus_excess(wki_value x) {
-    return WKI_FAST(log1p)(WKI_FAST(exp)(-WKI_LIBM(fabs)(x)));
+    return WKI_FAST(log1p)(WKI_FAST(decay)(x));
 }
 
 WKI_FORMULA(softplus) {

@@ -141,9 +141,6 @@ static void map_range(void *context, size_t index, int64_t begin, int64_t end) {
 static double cycles_of(wki_formula formula) {
     switch (formula) {
     case WKI_FORMULA_POW:
-    case WKI_FORMULA_LOG1P:
-    case WKI_FORMULA_SIN:
-    case WKI_FORMULA_COS:
         return 20;
     default:
         return (formula >= WKI_FORMULA_DIV && formula <= WKI_FORMULA_SILU) || formula >= WKI_FORMULA_SILU_BACKWARD

@@ -3,7 +3,7 @@
  * device's memory, so the host never waits. */
 #include "cuda/kernels/tensor_lists.cuh"
 
-#include "core/backend/float_math.h"
+#include "core/backend/double_math.h"
 #include "core/backend/step_terms.h"
 
 namespace {

@@ -1,7 +1,7 @@
 /* A recurrent layer's step, with a thread for each unit of each sample. */
 #include <stdbool.h>
 
-#include "core/backend/float_math.h"
+#include "core/backend/double_math.h"
 #include "core/backend/recurrent.h"
 #include "cuda/call.cuh"
 

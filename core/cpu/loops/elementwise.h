@@ -2,7 +2,10 @@
 #ifndef WICK_CORE_CPU_LOOPS_ELEMENTWISE_H
 #define WICK_CORE_CPU_LOOPS_ELEMENTWISE_H
 
-#include "core/cpu/loops/vector.h"
+#include "core/cpu/loops/lanewise.h"
+#if WKI_COMPUTE_IS_REAL
+#include "core/cpu/loops/sines.h"
+#endif
 
 WKI_INLINE wki_value get_element(const void *elements, wk_dtype dtype, int64_t at) {
     switch (dtype) {
@@ -98,8 +101,28 @@ static void store(void *elements, wk_dtype dtype, int64_t stride, const void *va
 
 typedef wki_value formula_function(wki_value a, wki_value b, wki_value c, wki_value p);
 
-WKI_INLINE void map_loop(formula_function *formula, int inputs, wki_value *out, const void *const *in, double parameter,
-                         int64_t count) {
+/* Sends fewer values than a vector through `loop`, padded with copies of the first, which raise no new exception. */
+__attribute__((noinline)) static void map_rest(wki_map_loop *loop, int inputs, wki_value *out, const void *const *in,
+                                               double parameter, int64_t first, int64_t count) {
+    vector padded[WKI_MAP_MAX_INPUTS];
+    vector results;
+    for (int i = 0; i < inputs; i++) {
+        const wki_value *values = (const wki_value *)in[i] + first;
+        padded[i] = vector_load_padded(values, count - first, values[0]);
+    }
+    loop(&results, (const void *const[]){&padded[0], &padded[1], &padded[2]}, parameter, LANES);
+    vector_store_first(out + first, results, count - first);
+}
+
+/* `count` is a multiple of LANES. */
+WKI_INLINE void map_vectors(wki_formula name __attribute__((unused)), formula_function *formula, int inputs,
+                            wki_value *out, const void *const *in, double parameter, int64_t count) {
+#if WKI_COMPUTE_IS_REAL
+    if (name == WKI_FORMULA_SIN || name == WKI_FORMULA_COS) {
+        map_sines(out, in[0], count, name == WKI_FORMULA_COS);
+        return;
+    }
+#endif
     const wki_value *a = in[0];
     const wki_value *b = in[inputs > 1 ? 1 : 0];
     const wki_value *c = in[inputs > 2 ? 2 : 0];
@@ -111,7 +134,11 @@ WKI_INLINE void map_loop(formula_function *formula, int inputs, wki_value *out, 
 
 #define DEFINE_MAP_LOOP(NAME, function, inputs) \
     static void map_##function(void *out, const void *const *in, double parameter, int64_t count) { \
-        map_loop(wki_formula_##function, inputs, out, in, parameter, count); \
+        int64_t whole = count & -LANES; \
+        map_vectors(WKI_FORMULA_##NAME, wki_formula_##function, inputs, out, in, parameter, whole); \
+        if (whole < count) { \
+            map_rest(map_##function, inputs, out, in, parameter, whole, count); \
+        } \
     }
 WKI_NUMERIC_FORMULAS(DEFINE_MAP_LOOP)
 #if WKI_COMPUTE_IS_REAL

@@ -1,6 +1,7 @@
 /* Layer norm's rows, forward and backward, and group norm's sums and map. */
 #include "core/cpu/normalization.h"
 #include "core/cpu/loops/lanes.h"
+#include "core/cpu/loops/lanewise.h"
 
 /* A row's xhat is (x - center) * scale + shift. The center is the mean rounded to the compute type, which x - center
  * cancels exactly, and the shift holds what that rounding left over. */
@@ -22,8 +23,7 @@ typedef struct {
     double sum, product;
 } sum_pair;
 
-typedef double wide_vector __attribute__((vector_size(sizeof(vector))));
-enum { WIDE_LANES = sizeof(wide_vector) / sizeof(double), WIDE_VECTORS = WAYS / WIDE_LANES };
+enum { WIDE_VECTORS = WAYS / WIDE_LANES };
 
 /* The factors are the deviations themselves. All is in float64, where no square of a float32 overflows. */
 WKI_INLINE sum_pair sum_deviations(const wki_value *x, int64_t count, double center) {

@@ -17,8 +17,10 @@ static double sigmoid(double x) {
 }
 
 static const function functions[] = {
-    {"exp", WKI_FORMULA_EXP, exp, 2},    {"log", WKI_FORMULA_LOG, log, 2}, {"log1p", WKI_FORMULA_LOG1P, log1p, 2},
-    {"tanh", WKI_FORMULA_TANH, tanh, 2}, {"erf", WKI_FORMULA_ERF, erf, 2}, {"sigmoid", WKI_FORMULA_SIGMOID, sigmoid, 3},
+    {"exp", WKI_FORMULA_EXP, exp, 2},       {"log", WKI_FORMULA_LOG, log, 2},
+    {"log1p", WKI_FORMULA_LOG1P, log1p, 2}, {"sin", WKI_FORMULA_SIN, sin, 2},
+    {"cos", WKI_FORMULA_COS, cos, 2},       {"tanh", WKI_FORMULA_TANH, tanh, 2},
+    {"erf", WKI_FORMULA_ERF, erf, 2},       {"sigmoid", WKI_FORMULA_SIGMOID, sigmoid, 3},
 };
 
 static double error_in_last_places(float value, double exact) {
