@@ -1,5 +1,6 @@
 /* Cross-entropy from logits, and its gradient. Forward saves each row's softmax terms, and then the divisor. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "core/backend/loss.h"
 #include "core/cpu/lines.h"
@@ -96,12 +97,13 @@ static void forward_row(const void *context, const wki_line *line) {
     }
     const void *x = line->in[0];
     wki_softmax_terms terms = pass->loops->softmax_terms(x, pass->classes);
+    double log_sum = log(terms.sum);
     double share = (1 - pass->args->label_smoothing) * weight_of(pass, target);
-    double minus_log_softmax = terms.max - get_value(pass, x, target) + terms.log_sum;
+    double minus_log_softmax = terms.max - get_value(pass, x, target) + log_sum;
     double loss = share == 0 && minus_log_softmax > 0 ? 0 : share * minus_log_softmax;
     if (pass->smoothing) {
         double sum = pass->smoothing->shortfall(x, pass->weights, pass->classes, terms.max) +
-                     pass->smoothing->weight_sum(x, pass->weights, pass->classes) * terms.log_sum;
+                     pass->smoothing->weight_sum(x, pass->weights, pass->classes) * log_sum;
         loss += sum * pass->args->label_smoothing / pass->smoothing->count(x, pass->classes);
     }
     pass->terms[line->index] = terms;

@@ -35,7 +35,7 @@ typedef struct {
 
 /* The softmax of x is exp(x - max) / sum. */
 typedef struct {
-    double max, log_sum;
+    double max, sum;
 } wki_softmax_terms;
 
 /* `out` may be one of the inputs. */
@@ -72,7 +72,7 @@ typedef struct {
     double (*power_sum)(const void *x, int64_t count, int p);
 
     wki_softmax_terms (*softmax_terms)(const void *x, int64_t count);
-    /* out = softmax(x) * scale */
+    /* out = softmax(x) * scale, with negligible weights as 0 */
     void (*scaled_softmax)(void *out, const void *x, int64_t count, wki_softmax_terms terms, double scale);
     void (*softmax)(void *out, const void *x, int64_t count, bool logarithm);
     void (*softmax_backward)(void *out, const void *grad, const void *result, int64_t count, bool logarithm);

@@ -10,7 +10,8 @@ enum {
     SOFTMAX_CYCLES = 3, /* roughly, an element */
     /* Fewer values than these leave too much of the widest vector empty, or cost more to find than to fetch. */
     FEW = 16,
-    /* A panel stays in the second-level cache, unless that would leave its rows shorter than a few cache lines. */
+    /* A copied panel stays in the second-level cache, unless that would leave its rows shorter than a few cache lines.
+     */
     PANEL_VALUES = 32 << 10,
     MIN_PANEL_WIDTH = 4 * FEW
 };
@@ -57,19 +58,40 @@ static int panel_count(const softmax_pass *pass) {
     return pass->arrays[RESULT] ? 2 : 1;
 }
 
-static void run_panels(void *context, int64_t begin, int64_t end, int part) {
-    const softmax_pass *pass = context;
+static void run_panel(const softmax_pass *pass, const wki_matrix *operands, int64_t columns) {
     const wki_softmax_loops *loops = wki_softmax_loops_for(pass->loops->dtype);
+    wki_softmax_panel panel = {operands[OUT], operands[IN],   operands[RESULT], pass->arrays[IN]->sizes[pass->dim],
+                               columns,       pass->logarithm};
+    (pass->arrays[RESULT] ? loops->backward : loops->forward)(&panel);
+}
+
+static void run_panels_in_place(void *context, int64_t begin, int64_t end, int part) {
+    (void)part;
+    const softmax_pass *pass = context;
+    for (int64_t first = begin, columns = 0; first < end; first += columns) {
+        wki_matrix operands[OPERANDS] = {{0}};
+        columns = wki_min(WKI_BLOCK, end - first);
+        for (int i = 0; i < OPERANDS && pass->arrays[i]; i++) {
+            int64_t run = 0;
+            operands[i] =
+                (wki_matrix){wki_stream_locate(&pass->firsts[i], first, &run), pass->arrays[i]->strides[pass->dim], 1};
+            columns = wki_min(columns, run);
+        }
+        run_panel(pass, operands, columns);
+    }
+}
+
+static void run_copied_panels(void *context, int64_t begin, int64_t end, int part) {
+    const softmax_pass *pass = context;
     char *values = pass->scratch + pass->panel_bytes * panel_count(pass) * part;
+    wki_matrix operands[OPERANDS] = {
+        {values, pass->width, 1}, {values, pass->width, 1}, {values + pass->panel_bytes, pass->width, 1}};
     for (int64_t first = begin; first < end; first += pass->width) {
         wki_grid grid = {pass->arrays[IN]->sizes[pass->dim], wki_min(pass->width, end - first), pass->width};
-        transfer(pass, IN, first, values, grid);
-        if (pass->arrays[RESULT]) {
-            transfer(pass, RESULT, first, values + pass->panel_bytes, grid);
-            loops->backward(values, values + pass->panel_bytes, grid, pass->logarithm);
-        } else {
-            loops->forward(values, grid, pass->logarithm);
+        for (int i = IN; i < OPERANDS && pass->arrays[i]; i++) {
+            transfer(pass, i, first, operands[i].data, grid);
         }
+        run_panel(pass, operands, grid.columns);
         transfer(pass, OUT, first, values, grid);
     }
 }
@@ -94,10 +116,18 @@ static wki_order order_of_lines(const softmax_pass *pass) {
 static wk_status run_in_panels(softmax_pass *pass) {
     int64_t length = pass->arrays[IN]->sizes[pass->dim];
     wki_order order = order_of_lines(pass);
+    bool in_place = true;
     for (int i = 0; i < OPERANDS && pass->arrays[i]; i++) {
-        wki_stream_open(&pass->firsts[i], pass->arrays[i], pass->arrays[IN], &order, pass->loops);
+        wki_stream *firsts = &pass->firsts[i];
+        wki_stream_open(firsts, pass->arrays[i], pass->arrays[IN], &order, pass->loops);
+        in_place =
+            in_place && firsts->dtype == pass->loops->dtype && firsts->strides[0] == 1 && firsts->sizes[0] >= FEW;
     }
     int parts = wki_parts_for(pass->lines / FEW, (double)(pass->lines * length) * SOFTMAX_CYCLES);
+    if (in_place) {
+        wki_parallel(pass->lines, parts, run_panels_in_place, pass);
+        return WK_OK;
+    }
     pass->width = wki_min(WKI_BLOCK, wki_max(MIN_PANEL_WIDTH, PANEL_VALUES / length / FEW * FEW));
     pass->width = wki_min(pass->width, wki_divide_up(pass->lines, parts));
     pass->panel_bytes = wki_round_up(length * pass->width * pass->loops->size, WKI_ALIGNMENT);
@@ -105,7 +135,7 @@ static wk_status run_in_panels(softmax_pass *pass) {
     if (!pass->scratch) {
         return WK_ERROR_MEMORY;
     }
-    wki_parallel(pass->lines, parts, run_panels, pass);
+    wki_parallel(pass->lines, parts, run_copied_panels, pass);
     wki_free(pass->scratch);
     return WK_OK;
 }

@@ -4,10 +4,17 @@
 
 #include "core/cpu/loops.h"
 
-/* Both work in place, on at least one row and at most WKI_BLOCK columns. */
+/* At least one row, and at most WKI_BLOCK columns. Rows are contiguous, and `out` may be `in`. */
 typedef struct {
-    void (*forward)(void *values, wki_grid grid, bool logarithm);
-    void (*backward)(void *grads, const void *results, wki_grid grid, bool logarithm);
+    wki_matrix out, in;
+    wki_matrix result; /* of forward, when `in` is its gradient */
+    int64_t rows, columns;
+    bool logarithm;
+} wki_softmax_panel;
+
+typedef struct {
+    void (*forward)(const wki_softmax_panel *panel);
+    void (*backward)(const wki_softmax_panel *panel);
 } wki_softmax_loops;
 WKI_DECLARE_LOOPS(softmax)
 

@@ -2,72 +2,92 @@
 #ifndef WICK_CORE_CPU_LOOPS_SOFTMAX_H
 #define WICK_CORE_CPU_LOOPS_SOFTMAX_H
 
+#include "core/cpu/loops/lanewise.h"
 #include "core/cpu/loops/reductions.h"
 
-/* out = exp(x - shift) * scale. The last vector overlaps the one before it, because a few exponentials on their own
- * take longer than a whole vector of them. */
-WKI_INLINE void scaled_exp(wki_value *restrict out, const wki_value *x, int64_t count, wki_value shift,
-                           wki_value scale) {
-    int64_t whole = count < LANES ? count : count / LANES * LANES;
-    for (int64_t i = 0; i < whole; i++) {
-        out[i] = WKI_FAST(exp)(x[i] - shift) * scale;
+#define EACH_VECTOR for (int64_t i = 0; i < count; i += LANES)
+
+/* A NaN may go unnoticed, and spreads through the sum instead. */
+WKI_INLINE wki_value largest_of(const wki_value *x, int64_t count) {
+    vector largest = vector_of((wki_value)-INFINITY);
+    EACH_VECTOR {
+        largest = vector_larger(largest, vector_load_padded(x + i, count - i, (wki_value)-INFINITY));
     }
-    if (whole < count) {
-        NOT_UNROLLED for (int64_t lane = 0; lane < LANES; lane++) {
-            out[count - LANES + lane] = WKI_FAST(exp)(x[count - LANES + lane] - shift) * scale;
-        }
-    }
+    return largest_lane(largest);
 }
 
 static wki_softmax_terms softmax_terms(const void *values, int64_t count) {
     const wki_value *x = values;
-    wki_value max = extreme_of(x, count, true);
-    wki_value exponentials[WKI_BLOCK];
-    double sum = 0;
-    for (int64_t first = 0; first < count; first += WKI_BLOCK) {
-        int64_t length = wki_min(WKI_BLOCK, count - first);
-        scaled_exp(exponentials, x + first, length, max, 1);
-        sum += sum_of(exponentials, length);
+    wki_value max = largest_of(x, count);
+    wide_lanes sums = {{{0}}};
+    EACH_VECTOR {
+        vector gaps = vector_load_padded(x + i, count - i, (wki_value)-INFINITY) - max;
+        add_widened(&sums, vector_map(WKI_FAST(softmax_weight), gaps));
     }
-    return (wki_softmax_terms){max, log(sum)};
+    return (wki_softmax_terms){max, total_of(sums)};
 }
 
-static void scaled_softmax(void *out, const void *x, int64_t count, wki_softmax_terms terms, double scale) {
-    scaled_exp(out, x, count, (wki_value)terms.max, (wki_value)(scale * exp(-terms.log_sum)));
+static void scaled_softmax(void *destination, const void *values, int64_t count, wki_softmax_terms terms,
+                           double scale) {
+    wki_value *out = destination;
+    const wki_value *x = values;
+    wki_value max = (wki_value)terms.max;
+    wki_value factor = (wki_value)(scale / terms.sum);
+    EACH_VECTOR {
+        vector weights = vector_map(WKI_FAST(softmax_weight), vector_load_next(x + i, count - i) - max);
+        vector_store_next(out + i, weights * factor, count - i);
+    }
+}
+
+static void log_softmax(wki_value *out, const wki_value *x, int64_t count) {
+    wki_softmax_terms terms = softmax_terms(x, count);
+    wki_value log_sum = (wki_value)log(terms.sum);
+    EACH_VECTOR {
+        vector_store_next(out + i, (vector_load_next(x + i, count - i) - (wki_value)terms.max) - log_sum, count - i);
+    }
 }
 
 static void softmax(void *destination, const void *values, int64_t count, bool logarithm) {
-    wki_value *restrict out = destination;
+    wki_value *out = destination;
     const wki_value *x = values;
     if (logarithm) {
-        wki_softmax_terms terms = softmax_terms(x, count);
-        for (int64_t i = 0; i < count; i++) {
-            out[i] = (x[i] - (wki_value)terms.max) - (wki_value)terms.log_sum;
-        }
+        log_softmax(out, x, count);
         return;
     }
-    scaled_exp(out, x, count, extreme_of(x, count, true), 1);
-    wki_value scale = (wki_value)(1 / sum_of(out, count));
-    for (int64_t i = 0; i < count; i++) {
-        out[i] *= scale;
+    wki_value max = largest_of(x, count);
+    wide_lanes sums = {{{0}}};
+    vector weights = {0};
+    /* The last vector waits in its register, since a part of one is slow to read back. */
+    int64_t last = (count - 1) / LANES * LANES;
+    EACH_VECTOR {
+        weights = vector_map(WKI_FAST(decay), vector_load_padded(x + i, count - i, (wki_value)-INFINITY) - max);
+        add_widened(&sums, weights);
+        if (i < last) {
+            vector_store(out + i, weights);
+        }
     }
+    wki_value scale = (wki_value)(1 / total_of(sums));
+    for (int64_t i = 0; i < last; i += LANES) {
+        vector_store(out + i, vector_load(out + i) * scale);
+    }
+    vector_store_next(out + last, weights * scale, count - last);
 }
 
 static void softmax_backward(void *destination, const void *upstream, const void *forward, int64_t count,
                              bool logarithm) {
-    wki_value *restrict out = destination;
+    wki_value *out = destination;
     const wki_value *grad = upstream;
     const wki_value *result = forward;
-    if (logarithm) {
-        scaled_exp(out, result, count, 0, (wki_value)sum_of(grad, count));
-        for (int64_t i = 0; i < count; i++) {
-            out[i] = grad[i] - out[i];
-        }
-        return;
+    wide_lanes sums = {{{0}}};
+    EACH_VECTOR {
+        vector g = vector_load_next(grad + i, count - i);
+        add_widened(&sums, logarithm ? g : g * vector_load_next(result + i, count - i));
     }
-    wki_value dot = (wki_value)sum_terms(add_product, grad, result, count);
-    for (int64_t i = 0; i < count; i++) {
-        out[i] = (grad[i] - dot) * result[i];
+    wki_value sum = (wki_value)total_of(sums);
+    EACH_VECTOR {
+        vector g = vector_load_next(grad + i, count - i);
+        vector y = vector_load_next(result + i, count - i);
+        vector_store_next(out + i, logarithm ? g - vector_map(WKI_FAST(decay), y) * sum : (g - sum) * y, count - i);
     }
 }
 

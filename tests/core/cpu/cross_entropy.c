@@ -130,3 +130,22 @@ KERNEL_TEST(a_target_out_of_range_is_reported_before_anything_is_written) {
     ck_assert_int_eq(cpu->loss->cross_entropy(&args), WK_ERROR_INDEX);
     assert_error(WK_ERROR_INDEX, "target -1", "position 0");
 }
+
+KERNEL_TEST(cross_entropy_makes_no_denormal_gradient_and_drops_only_negligible_ones) {
+    enum { CLASSES = 1201 };
+    wki_array logits = new_array(WK_INTS(1, CLASSES, 1), WK_F32, ROW_MAJOR);
+    for (int64_t c = 0; c < CLASSES; c++) {
+        set(&logits, c, c == 0 ? 0 : -30 - (double)c / 16);
+    }
+    wki_cross_entropy_args args =
+        arguments(logits, random_array(WK_INTS(1, 1), WK_I64, ROW_MAJOR, 0, 1), WK_REDUCTION_SUM);
+    assert_runs(cpu->loss->cross_entropy(&args));
+    set(&args.loss, 0, 0x1p-40);
+    assert_runs(cpu->loss->cross_entropy_backward(&args));
+    for (int64_t c = 1; c < CLASSES; c++) {
+        double weight = exp(get(&logits, c));
+        double grad = get(&args.grad_logits, c);
+        ck_assert(fpclassify((float)grad) != FP_SUBNORMAL);
+        ck_assert(fabs(grad * 0x1p40 / weight - 1) < 1e-6 || (grad == 0 && weight < 0x1p-79));
+    }
+}

@@ -79,10 +79,11 @@ KERNEL_TEST(topk_ranks_nan_highest_and_keeps_ties_in_order) {
     check_every_case(cpu, check_topk, WK_BOOL);
 }
 
-static void check_softmax(const wki_backend *cpu, const wki_array *in, int dim, bool logarithm) {
-    wki_array out = new_array(shape_of(in), in->dtype, any_layout());
-    wki_array grad = random_array(shape_of(in), in->dtype, any_layout(), -1, 1);
-    wki_array grad_in = new_array(shape_of(in), in->dtype, any_layout());
+static void check_softmax_in(const wki_backend *cpu, const wki_array *in, int dim, bool logarithm,
+                             const layout how[3]) {
+    wki_array out = new_array(shape_of(in), in->dtype, how[0]);
+    wki_array grad = random_array(shape_of(in), in->dtype, how[1], -1, 1);
+    wki_array grad_in = new_array(shape_of(in), in->dtype, how[2]);
     assert_runs(cpu->softmax(&out, in, dim, logarithm));
     assert_runs(cpu->softmax_backward(&grad_in, &grad, &out, dim, logarithm));
     wki_array expected = zeros(shape_of(in));
@@ -103,16 +104,27 @@ static void check_softmax(const wki_backend *cpu, const wki_array *in, int dim, 
     assert_array(&grad_in, &expected_grad, tolerance_of(in->dtype));
 }
 
+static void check_softmax(const wki_backend *cpu, const wki_array *in, int dim, bool logarithm) {
+    layout how[3];
+    for (size_t i = 0; i < COUNT_OF(how); i++) {
+        how[i] = any_layout();
+    }
+    check_softmax_in(cpu, in, dim, logarithm, how);
+}
+
 KERNEL_TEST(softmax_and_its_gradient_match_their_definitions) {
     check_every_case(cpu, check_softmax, WK_BF16);
 }
 
 KERNEL_TEST(softmax_goes_through_many_short_or_strided_lines_side_by_side) {
-    const wk_ints shapes[] = {WK_INTS(3, 5, 401), WK_INTS(210, 4, 3), WK_INTS(2, 33, 17), WK_INTS(37, 1, 1)};
+    const wk_ints shapes[] = {WK_INTS(3, 5, 401), WK_INTS(210, 4, 3), WK_INTS(2, 33, 17), WK_INTS(37, 1, 1),
+                              WK_INTS(1, 3, 530)};
     for (size_t s = 0; s < COUNT_OF(shapes); s++) {
         for (int variant = 0; variant < 6; variant++) {
             wki_array in = random_array(shapes[s], variant / 2, variant < 2 ? ROW_MAJOR : any_layout(), -4, 4);
             check_softmax(cpu, &in, 1, variant % 2);
+            in = random_array(shapes[s], variant / 2, PADDED, -4, 4);
+            check_softmax_in(cpu, &in, 1, variant % 2, (layout[]){ROW_MAJOR, PADDED, ROW_MAJOR});
         }
     }
 }

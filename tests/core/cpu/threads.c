@@ -90,6 +90,8 @@ static void run_lines(const inputs *in, results *r) {
     wki_array out = take_like(r, &in->x);
     in->cpu->softmax(&out, &in->y, 1, false);
     out = take_like(r, &in->x);
+    in->cpu->softmax_backward(&out, &in->x, &in->x, 0, false);
+    out = take_like(r, &in->x);
     in->cpu->cumsum(&out, &in->x, 0, false);
     wki_cross_entropy_args loss = {
         .logits = viewed(in->x, WK_INTS(ROWS, COLUMNS, 1), WK_INTS(COLUMNS, 1, 1)),
