@@ -3,8 +3,7 @@
 
 /* A copy is quicker to read again and again, but not worth making for one use. */
 static wki_matrix fetch(const wki_attention_worker *w, const wki_array *array, wki_rows rows, char *buffer) {
-    bool in_place = array->dtype == w->general->dtype && w->query_length <= WKI_TILE_QUERIES;
-    return in_place ? wki_rows_in_place(array, rows, 0) : wki_load_rows(w, array, rows, buffer);
+    return (w->query_length <= WKI_TILE_QUERIES ? wki_read_rows : wki_load_rows)(w, array, rows, buffer);
 }
 
 static void take_in_keys(const wki_attention_worker *w, wki_rows block, wki_rows keys) {
@@ -32,17 +31,19 @@ static void take_in_keys(const wki_attention_worker *w, wki_rows block, wki_rows
 
 static void store_results(const wki_attention_worker *w, wki_rows block) {
     const wki_array *out = &w->args->out;
+    bool converts = out->dtype != w->general->dtype;
+    wki_matrix place = wki_rows_in_place(out, block, 0);
+    wki_matrix to = converts ? (wki_matrix){w->results, w->value_width, 1} : place;
     for (int64_t row = 0; row < block.count; row += WKI_TILE_QUERIES) {
         wki_rows queries = wki_rows_within(block, row, WKI_TILE_QUERIES);
-        w->loops->finish(wki_row_at(w, w->statistics, row, WKI_ATTENTION_STATISTICS),
-                         wki_rows_in_place(&w->args->statistics, queries, 0).data,
-                         wki_row_at(w, w->results, row, w->value_width),
-                         (wki_grid){queries.count, w->value_width, w->value_width});
+        w->loops->finish(
+            wki_row_at(w, to.data, row, to.row_stride), (wki_grid){queries.count, w->value_width, to.row_stride},
+            wki_rows_in_place(&w->args->statistics, queries, 0).data, wki_row_at(w, w->results, row, w->value_width),
+            wki_row_at(w, w->statistics, row, WKI_ATTENTION_STATISTICS));
     }
-    wki_matrix to = wki_rows_in_place(out, block, 0);
-    int64_t row_bytes = to.row_stride * (int64_t)wk_dtype_size(out->dtype);
-    for (int64_t row = 0; row < block.count; row++) {
-        w->general->store((char *)to.data + row * row_bytes, out->dtype, 1,
+    int64_t row_bytes = place.row_stride * (int64_t)wk_dtype_size(out->dtype);
+    for (int64_t row = 0; row < block.count && converts; row++) {
+        w->general->store((char *)place.data + row * row_bytes, out->dtype, 1,
                           wki_row_at(w, w->results, row, w->value_width), w->value_width);
     }
 }
@@ -50,7 +51,7 @@ static void store_results(const wki_attention_worker *w, wki_rows block) {
 static void attend(const wki_attention_worker *w, wki_rows block) {
     wki_rows keys = {block.batch, block.head / w->group, 0, w->key_length};
     keys.count = wki_keys_seen(w, block, keys);
-    wki_load_columns(w, &w->args->query, block, w->queries, w->query_columns);
+    wki_turn_rows(w, w->query_columns, wki_read_rows(w, &w->args->query, block, w->queries), block.count, w->key_width);
     for (int64_t key = 0; key < keys.count; key += WKI_BLOCK_KEYS) {
         take_in_keys(w, block, wki_rows_within(keys, key, WKI_BLOCK_KEYS));
     }

@@ -14,14 +14,15 @@ enum { PRODUCTS_ONCE = 5, PRODUCTS_TWICE = 7 };
 
 static void prepare_queries(const wki_attention_worker *w, wki_rows block) {
     const wki_attention_args *args = w->args;
-    wki_load_columns(w, &args->query, block, w->queries, w->query_columns);
-    wki_load_columns(w, &args->grad, block, w->grads, w->grad_columns);
-    wki_load_rows(w, &args->out, block, w->results);
+    wki_turn_rows(w, w->query_columns, wki_load_rows(w, &args->query, block, w->queries), block.count, w->key_width);
+    wki_turn_rows(w, w->grad_columns, wki_load_rows(w, &args->grad, block, w->grads), block.count, w->value_width);
     for (int64_t row = 0; row < block.count; row += WKI_TILE_QUERIES) {
         wki_rows queries = wki_rows_within(block, row, WKI_TILE_QUERIES);
-        w->loops->row_products(wki_row_at(w, w->dots, row, 1), wki_row_at(w, w->results, row, w->value_width),
-                               wki_row_at(w, w->grads, row, w->value_width),
-                               (wki_grid){queries.count, w->value_width, w->value_width});
+        wki_turn_rows(w, w->result_columns, wki_read_rows(w, &args->out, queries, w->results), queries.count,
+                      w->value_width);
+        w->loops->column_products(wki_row_at(w, w->dots, row, 1), w->result_columns,
+                                  wki_row_at(w, w->grad_columns, row, w->value_width),
+                                  (wki_tile){w->value_width, wki_round_up(queries.count, w->loops->lanes)});
         w->loops->transpose(wki_row_at(w, w->statistics, row, WKI_ATTENTION_STATISTICS),
                             wki_rows_in_place(&args->statistics, queries, 0).data,
                             (wki_grid){queries.count, WKI_ATTENTION_STATISTICS, WKI_ATTENTION_STATISTICS});

@@ -18,6 +18,8 @@ typedef struct {
 typedef struct {
     int64_t lanes;
 
+    /* Copies a grid, and leaves no gaps between its rows. */
+    void (*gather)(void *to, const void *rows, wki_grid grid);
     /* Turns a grid with a row for each query into columns of a tile, and pads them with zeros to whole lanes. */
     void (*transpose)(void *columns, const void *rows, wki_grid grid);
 
@@ -28,13 +30,13 @@ typedef struct {
 
     /* The softmax over keys that come a tile at a time. `running` is a tile of two rows for its own use. `advance`
      * turns scores into weights that are yet to be divided by their sum. Unless the tile is the first, it brings the
-     * weighted sums so far, a row of `sums` for each query, to the same scale. `finish` divides those, and fills in
-     * each query's row of statistics. */
+     * weighted sums so far, a row of `sums` for each query, to the same scale. `finish` divides those into the grid
+     * `results`, and fills in each query's row of statistics. */
     void (*advance)(void *running, void *scores, wki_tile tile, void *sums, wki_grid grid, bool is_first);
-    void (*finish)(const void *running, void *statistics, void *sums, wki_grid grid);
+    void (*finish)(void *results, wki_grid grid, void *statistics, const void *sums, const void *running);
 
-    /* dots[i] = the product of row i of a with row i of b, padded with zeros to whole lanes. */
-    void (*row_products)(void *dots, const void *a, const void *b, wki_grid grid);
+    /* dots[i] = the product of column i of one tile with that of another. */
+    void (*column_products)(void *dots, const void *a, const void *b, wki_tile tile);
     /* Turns scores into weights, and the gradients of those into the scores'. `statistics` went through `transpose`,
      * and `dots` has each query's product of its result and that one's gradient. `kept` is dropout's factors, or NULL.
      */

@@ -49,6 +49,7 @@ static size_t prepare(wki_attention_worker *w, const wki_attention_args *args, c
     w->statistics = take(&s, queries, WKI_ATTENTION_STATISTICS);
     w->grads = take(&s, grads, w->value_width);
     w->grad_columns = take(&s, grads, w->value_width);
+    w->result_columns = take(&s, wki_min(grads, WKI_TILE_QUERIES), w->value_width);
     w->dots = take(&s, grads, 1);
     w->keys = take(&s, WKI_BLOCK_KEYS, w->key_width);
     w->values = take(&s, WKI_BLOCK_KEYS, w->value_width);
@@ -60,6 +61,57 @@ static size_t prepare(wki_attention_worker *w, const wki_attention_args *args, c
     wki_gemm largest = {.a = wki_by_query(NULL), .m = WKI_BLOCK_KEYS, .n = side, .k = side};
     w->gemm_scratch = take(&s, 1, wki_divide_up((int64_t)w->general->gemm_scratch(&largest), s.value_size));
     return (size_t)s.used;
+}
+
+/* A head's rows are short and far apart, and the processor's own prefetching does not follow them. So each product for
+ * one head asks for a few rows of the next: a byte for so many multiply-adds, which gets through them in time at 128
+ * positions, where waiting for them would take a quarter of the forward pass. */
+enum { MULTIPLY_ADDS_PER_BYTE = 8, ARRAYS_AHEAD = 8 };
+
+typedef struct {
+    const char *next;
+    int64_t left, row_bytes, pitch_bytes;
+} pending_rows;
+
+struct wki_lookahead {
+    pending_rows stack[ARRAYS_AHEAD];
+    int count;
+};
+
+/* `head` counts the heads of all batches of `counted`. */
+static void look_ahead_to(const wki_attention_worker *w, const wki_array *counted, int64_t head) {
+    const wki_attention_args *a = w->args;
+    const wki_array *last_used_first[ARRAYS_AHEAD] = {&a->grad_query, &a->value, &a->key,        &a->out,
+                                                      &a->grad,       &a->query, &a->grad_value, &a->grad_key};
+    int64_t heads = counted->sizes[WKI_ATTENTION_HEAD];
+    w->ahead->count = 0;
+    for (int i = 0; i < ARRAYS_AHEAD; i++) {
+        const wki_array *array = last_used_first[i];
+        if (wki_array_present(array) && array->strides[WKI_ATTENTION_COLUMN] == 1) {
+            int64_t size = (int64_t)wk_dtype_size(array->dtype);
+            wki_rows first = {head / heads, head % heads * array->sizes[WKI_ATTENTION_HEAD] / heads, 0, 0};
+            wki_matrix rows = wki_rows_in_place(array, first, 0);
+            w->ahead->stack[w->ahead->count++] =
+                (pending_rows){rows.data, wki_min(array->sizes[WKI_ATTENTION_ROW], WKI_BLOCK_QUERIES),
+                               array->sizes[WKI_ATTENTION_COLUMN] * size, rows.row_stride * size};
+        }
+    }
+}
+
+static void prefetch(wki_lookahead *ahead, int64_t bytes) {
+    enum { FOR_READING = 0, TO_SECOND_LEVEL = 2 };
+    while (bytes > 0 && ahead->count > 0) {
+        pending_rows *rows = &ahead->stack[ahead->count - 1];
+        for (int64_t at = 0; at < rows->row_bytes; at += WKI_ALIGNMENT) {
+            __builtin_prefetch(rows->next + at, FOR_READING, TO_SECOND_LEVEL);
+        }
+        bytes -= rows->row_bytes;
+        if (--rows->left > 0) {
+            rows->next += rows->pitch_bytes;
+        } else {
+            ahead->count--;
+        }
+    }
 }
 
 typedef struct {
@@ -79,6 +131,8 @@ static void work(void *context, int64_t begin, int64_t end, int part) {
     const int64_t *sizes = t->pass->array->sizes;
     wki_attention_worker w;
     prepare(&w, t->args, t->memory + (size_t)part * t->memory_per_part);
+    wki_lookahead ahead = {.count = 0};
+    w.ahead = &ahead;
     /* Whole rows of a tile go through some loops, whatever part of them is in use. */
     memset(w.scores, 0, (size_t)(w.staging - w.scores));
     for (int64_t item = begin; item < end; item++) {
@@ -88,6 +142,9 @@ static void work(void *context, int64_t begin, int64_t end, int part) {
         int64_t block = turn % 2 == 0 ? turn / 2 : t->blocks - 1 - turn / 2;
         wki_rows rows = {head / sizes[WKI_ATTENTION_HEAD], head % sizes[WKI_ATTENTION_HEAD], 0,
                          sizes[WKI_ATTENTION_ROW]};
+        if (turn == t->blocks - 1 && item + 1 < end) {
+            look_ahead_to(&w, t->pass->array, head + 1);
+        }
         t->pass->body(&w, wki_rows_within(rows, block * t->pass->block_length, t->pass->block_length));
     }
 }
@@ -142,24 +199,36 @@ static void load_grid(const wki_attention_worker *w, char *buffer, wki_matrix fr
     }
 }
 
+static bool is_readable(const wki_attention_worker *w, const wki_array *array) {
+    return array->dtype == w->general->dtype && array->strides[WKI_ATTENTION_COLUMN] == 1;
+}
+
 wki_matrix wki_load_rows(const wki_attention_worker *w, const wki_array *array, wki_rows rows, char *buffer) {
     int64_t width = array->sizes[WKI_ATTENTION_COLUMN];
-    load_grid(w, buffer, wki_rows_in_place(array, rows, 0), array->dtype, (wki_grid){rows.count, width, width});
+    wki_matrix from = wki_rows_in_place(array, rows, 0);
+    if (is_readable(w, array)) {
+        w->loops->gather(buffer, from.data, (wki_grid){rows.count, width, from.row_stride});
+    } else {
+        load_grid(w, buffer, from, array->dtype, (wki_grid){rows.count, width, width});
+    }
     return (wki_matrix){buffer, width, 1};
 }
 
-void wki_load_columns(const wki_attention_worker *w, const wki_array *array, wki_rows rows, char *buffer,
-                      char *columns) {
-    int64_t width = wki_load_rows(w, array, rows, buffer).row_stride;
-    for (int64_t row = 0; row < rows.count; row += WKI_TILE_QUERIES) {
-        w->loops->transpose(wki_row_at(w, columns, row, width), wki_row_at(w, buffer, row, width),
-                            (wki_grid){wki_min(WKI_TILE_QUERIES, rows.count - row), width, width});
+wki_matrix wki_read_rows(const wki_attention_worker *w, const wki_array *array, wki_rows rows, char *buffer) {
+    return is_readable(w, array) ? wki_rows_in_place(array, rows, 0) : wki_load_rows(w, array, rows, buffer);
+}
+
+void wki_turn_rows(const wki_attention_worker *w, char *columns, wki_matrix rows, int64_t count, int64_t width) {
+    for (int64_t row = 0; row < count; row += WKI_TILE_QUERIES) {
+        w->loops->transpose(wki_row_at(w, columns, row, width), wki_row_at(w, rows.data, row, rows.row_stride),
+                            (wki_grid){wki_min(WKI_TILE_QUERIES, count - row), width, rows.row_stride});
     }
 }
 
 void wki_tile_product(const wki_attention_worker *w, wki_matrix out, wki_matrix a, wki_matrix b, int64_t m, int64_t n,
                       int64_t k, double alpha, bool adds) {
     if (m > 0 && n > 0 && k > 0) {
+        prefetch(w->ahead, m * n * k / MULTIPLY_ADDS_PER_BYTE);
         wki_gemm product = {.out = out, .a = a, .b = b, .m = m, .n = n, .k = k, .alpha = alpha, .beta = adds};
         product.addend = adds ? out : product.addend;
         w->general->gemm(&product, w->gemm_scratch);

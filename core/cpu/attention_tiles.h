@@ -21,8 +21,11 @@ typedef struct {
     int64_t batch, head, first, count;
 } wki_rows;
 
+typedef struct wki_lookahead wki_lookahead;
+
 typedef struct {
     const wki_attention_args *args;
+    wki_lookahead *ahead;
     const wki_loops *general;
     const wki_attention_loops *loops;
     int64_t heads, group; /* the query's, and how many of those share a key's */
@@ -32,6 +35,7 @@ typedef struct {
      * in the place of that tile's rows. */
     char *queries, *query_columns, *results, *statistics;
     char *grads, *grad_columns, *dots; /* only in backward */
+    char *result_columns;              /* likewise, and of one tile */
     char *keys, *values;
     char *scores, *score_grads, *factors, *staging; /* a tile each */
     char *gemm_scratch;
@@ -70,9 +74,10 @@ static inline char *wki_row_at(const wki_attention_worker *w, char *rows, int64_
 wki_matrix wki_rows_in_place(const wki_array *array, wki_rows rows, int64_t column);
 /* Copies the rows into `buffer`, one after another and in the compute type. */
 wki_matrix wki_load_rows(const wki_attention_worker *w, const wki_array *array, wki_rows rows, char *buffer);
-/* The same, and then turns each tile of them into columns. */
-void wki_load_columns(const wki_attention_worker *w, const wki_array *array, wki_rows rows, char *buffer,
-                      char *columns);
+/* The rows in the compute type and each contiguous: where they lie if they are so, and otherwise loaded. */
+wki_matrix wki_read_rows(const wki_attention_worker *w, const wki_array *array, wki_rows rows, char *buffer);
+/* Turns each tile of such rows into columns. */
+void wki_turn_rows(const wki_attention_worker *w, char *columns, wki_matrix rows, int64_t count, int64_t width);
 
 /* out [m, n] = alpha * a [m, k] b [k, n], on top of what it holds if `adds`. Any size may be 0. */
 void wki_tile_product(const wki_attention_worker *w, wki_matrix out, wki_matrix a, wki_matrix b, int64_t m, int64_t n,

@@ -162,6 +162,16 @@ TEST(attention_spreads_a_nan_to_the_queries_that_see_it) {
                   NAN, NAN);
 }
 
+TEST_EACH(attention_makes_no_denormal_gradient_from_negligible_weights, isa_count()) {
+    use_isa(_i);
+    wk_tensor *key = wk_requires_grad_(TENSOR(WK_F32, WK_INTS(4, 1), 0, -50, -80, -95), true);
+    wk_tensor *value = wk_requires_grad_(TENSOR(WK_F32, WK_INTS(4, 1), 0, 1e-6, 1e-6, 1e-6), true);
+    wk_backward(wk_sum(wk_scaled_dot_product_attention(TENSOR(WK_F32, WK_INTS(1, 1), 1), key, value, NULL)));
+    assert_close(wk_div_scalar(wk_select(wk_grad(value), 0, 1), exp(-50)), TENSOR(WK_F32, WK_INTS(1), 1), 1e-6);
+    assert_values(wk_slice(wk_grad(key), 0, 2, 4, 1), 0, 0);
+    assert_values(wk_slice(wk_grad(value), 0, 2, 4, 1), 0, 0);
+}
+
 /* Forward and backward, with a mask for each key that wants its gradient too. */
 static size_t peak_for_length(int64_t length) {
     wk_scope scope = wk_scope_begin();
