@@ -14,7 +14,12 @@ static int64_t find_outside(const wki_array *array, int64_t bound, int64_t *valu
     for (int64_t first = 0, length = wki_array_numel(array); first < length; first += WKI_BLOCK) {
         int64_t count = wki_min(WKI_BLOCK, length - first);
         const int64_t *values = wki_stream_read(&stream, first, count, &buffer);
+        /* Unlike a search, this vectorises: the top bit is set if any value is below 0 or above the last. */
+        uint64_t signs = 0;
         for (int64_t i = 0; i < count; i++) {
+            signs |= (uint64_t)values[i] | ((uint64_t)bound - 1 - (uint64_t)values[i]);
+        }
+        for (int64_t i = 0; i < count && signs > INT64_MAX; i++) {
             if (values[i] < 0 || values[i] >= bound) {
                 *value = values[i];
                 return first + i;
@@ -26,8 +31,15 @@ static int64_t find_outside(const wki_array *array, int64_t bound, int64_t *valu
 
 wk_status wki_cpu_check_index(const wki_array *index, int64_t bound) {
     int64_t value = 0;
-    int64_t position = find_outside(index, bound, &value);
-    if (position >= 0) {
+    /* An index is often repeated along all but one dimension, and those matter only to a bad value's position. */
+    int64_t sizes[WK_MAX_RANK];
+    wki_array distinct = *index;
+    distinct.sizes = sizes;
+    for (int d = 0; d < index->rank; d++) {
+        sizes[d] = index->strides[d] == 0 ? wki_min(index->sizes[d], 1) : index->sizes[d];
+    }
+    if (find_outside(&distinct, bound, &value) >= 0) {
+        int64_t position = find_outside(index, bound, &value);
         return wki_fail(WK_ERROR_INDEX, "index %" PRId64 " at position %" PRId64 " is out of range for size %" PRId64,
                         value, position, bound);
     }
@@ -70,6 +82,9 @@ WKI_INLINE void add_element(wk_dtype dtype, void *to, const void *from) {
     }
 }
 
+/* A shorter row is added sooner than a vector loop is called. */
+enum { MIN_VECTOR_ROW = 16 };
+
 /* Each call has a constant dtype, so it becomes loops of its own. */
 WKI_INLINE void move_run(wk_dtype dtype, const indexed_pass *pass, char *plain, char *table, const int64_t *index,
                          int64_t count) {
@@ -79,14 +94,14 @@ WKI_INLINE void move_run(wk_dtype dtype, const indexed_pass *pass, char *plain, 
     const int64_t index_step = pass->index.strides[0];
     const int64_t dim_step = pass->dim_stride * size;
     const bool scatters = pass->scatters;
-    if (index_step == 0 && plain_step == size && table_step == size) {
+    const bool is_row = index_step == 0 && plain_step == size && table_step == size;
+    if (is_row && !scatters) {
+        memcpy(plain, table + *index * dim_step, (size_t)(count * size));
+        return;
+    }
+    if (is_row && dtype == pass->plain.loops->dtype && count >= MIN_VECTOR_ROW) {
         char *row = table + *index * dim_step;
-        if (!scatters) {
-            memcpy(plain, row, (size_t)(count * size));
-        }
-        for (int64_t i = 0; i < count && scatters; i++) {
-            add_element(dtype, row + i * size, plain + i * size);
-        }
+        pass->plain.loops->map[WKI_FORMULA_ADD](row, (const void *const[]){row, plain}, 0, count);
         return;
     }
     for (int64_t i = 0; i < count; i++) {
@@ -143,20 +158,61 @@ wk_status wki_cpu_gather(const wki_array *out, const wki_array *in, const wki_ar
 }
 
 /* Several elements may go to one place, so one thread adds them all, in row-major order. */
-static wk_status scatter(const wki_array *out, const wki_array *source, const wki_array *index, int dim) {
+static void scatter(const wki_array *out, const wki_array *source, const wki_array *index, int dim) {
     wki_order order = {0};
     wki_order_row_major(&order, source, WKI_ALL_DIMS);
     indexed_pass pass = {.scatters = true};
     open_pass(&pass, source, out, index, dim, &order);
     move_range(&pass, 0, 0, wki_array_numel(source));
-    return WK_OK;
+}
+
+/* Elements that differ along any dimension but the indexed one never meet, so threads can share out such a one. */
+typedef struct {
+    const wki_array *out, *source, *index;
+    int dim, shared_dim;
+} shared_scatter;
+
+static wki_array from_slice(const wki_array *array, int dim, int64_t slice) {
+    wki_array rest = *array;
+    rest.data = (char *)array->data + slice * array->strides[dim] * (int64_t)wk_dtype_size(array->dtype);
+    return rest;
+}
+
+static void scatter_slices(void *context, int64_t begin, int64_t end, int part) {
+    (void)part;
+    const shared_scatter *s = context;
+    int64_t sizes[WK_MAX_RANK];
+    memcpy(sizes, s->source->sizes, (size_t)s->source->rank * sizeof *sizes);
+    sizes[s->shared_dim] = end - begin;
+    wki_array out = from_slice(s->out, s->shared_dim, begin);
+    wki_array source = from_slice(s->source, s->shared_dim, begin);
+    wki_array index = from_slice(s->index, s->shared_dim, begin);
+    source.sizes = sizes;
+    scatter(&out, &source, &index, s->dim);
 }
 
 wk_status wki_cpu_scatter_add(const wki_array *out, const wki_array *source, const wki_array *index, int dim) {
-    return scatter(out, source, index, dim);
+    /* Threads whose shares lie closer than this would write the same cache lines. */
+    enum { MIN_SHARE_BYTES = 512 };
+    shared_scatter shared = {out, source, index, dim, -1};
+    int64_t shares = 1;
+    for (int d = 0; d < source->rank; d++) {
+        int64_t bytes = source->sizes[d] * out->strides[d] * (int64_t)wk_dtype_size(out->dtype);
+        int64_t along = d == dim ? 0 : wki_min(source->sizes[d], bytes / MIN_SHARE_BYTES);
+        shared.shared_dim = along > shares ? d : shared.shared_dim;
+        shares = wki_max(shares, along);
+    }
+    int parts = wki_parts_for(shares, (double)wki_array_numel(source));
+    if (parts > 1) {
+        wki_parallel(source->sizes[shared.shared_dim], parts, scatter_slices, &shared);
+    } else {
+        scatter(out, source, index, dim);
+    }
+    return WK_OK;
 }
 
 wk_status wki_cpu_accumulate(const wki_array *out, const wki_array *in) {
     int64_t zero = 0;
-    return scatter(out, in, &(wki_array){.data = &zero, .sizes = &zero, .strides = &zero, .dtype = WK_I64}, -1);
+    scatter(out, in, &(wki_array){.data = &zero, .sizes = &zero, .strides = &zero, .dtype = WK_I64}, -1);
+    return WK_OK;
 }

@@ -11,10 +11,10 @@ static int64_t indexed_position(const wki_array *table, const wki_array *index, 
     return position;
 }
 
-static void check_indexing(const wki_backend *cpu, wk_dtype dtype, int dim, bool whole_slices, layout how) {
-    wk_ints table_shape = WK_INTS(4, 5, 21);
-    wk_ints shape = whole_slices ? table_shape : WK_INTS(3, 5, 20);
-    shape.v[dim] = 7;
+static void check_indexing(const wki_backend *cpu, wk_dtype dtype, int dim, bool whole_slices, layout how,
+                           wk_ints table_shape) {
+    wk_ints shape = whole_slices ? table_shape : WK_INTS(table_shape.v[0] - 1, table_shape.v[1], table_shape.v[2] - 1);
+    shape.v[dim] = table_shape.v[dim] + 2;
     wki_array index = random_array(shape, WK_I64, any_layout(), 0, (double)table_shape.v[dim]);
     int64_t strides[3] = {0};
     strides[dim] = index.strides[dim];
@@ -41,9 +41,15 @@ static void check_indexing(const wki_backend *cpu, wk_dtype dtype, int dim, bool
 KERNEL_TEST(gather_and_scatter_add_follow_the_index_in_any_layout) {
     for (wk_dtype dtype = WK_F32; dtype <= WK_BOOL; dtype++) {
         for (int variant = 0; variant < 6 * LAYOUTS; variant++) {
-            check_indexing(cpu, dtype, variant % 3, variant / 3 % 2, (layout)(variant / 6));
+            check_indexing(cpu, dtype, variant % 3, variant / 3 % 2, (layout)(variant / 6), WK_INTS(4, 5, 21));
         }
     }
+}
+
+TEST_EACH(scatter_add_on_several_threads_adds_in_the_same_order, 6) {
+    wk_set_num_threads(3);
+    check_indexing(use_isa(isa_count() - 1), WK_F32, _i % 3, _i / 3, _i == 1 ? CHANNELS_LAST : PADDED,
+                   WK_INTS(9, 13, 523));
 }
 
 KERNEL_TEST(scatter_add_adds_in_order) {
@@ -80,4 +86,9 @@ KERNEL_TEST(an_index_out_of_range_is_reported_with_its_row_major_position) {
     set(&index, 41, -1);
     ck_assert_int_eq(cpu->check_index(&index, 9), WK_ERROR_INDEX);
     assert_error(WK_ERROR_INDEX, "index -1", "position 41");
+    index.strides = (int64_t[]){1, 0};
+    assert_runs(cpu->check_index(&index, 9));
+    set(&index, 80, 9);
+    ck_assert_int_eq(cpu->check_index(&index, 9), WK_ERROR_INDEX);
+    assert_error(WK_ERROR_INDEX, "index 9", "position 80");
 }
