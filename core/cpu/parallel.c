@@ -4,6 +4,9 @@
 #include <fenv.h>
 #include <math.h>
 #include <pthread.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include "core/runtime/allocator.h"
 #include "core/runtime/clock.h"
@@ -34,6 +37,18 @@ static void watch_forks(void) {
     pthread_atfork(NULL, NULL, lose_threads);
 }
 
+/* On x86-64 only the vector unit's mode bears on a kernel. fegetenv and fesetenv also move the x87 unit's state, which
+ * adds a fifth to the meeting of two threads. */
+#ifdef __x86_64__
+typedef unsigned float_mode;
+#define GET_FLOAT_MODE(mode) (*(mode) = _mm_getcsr())
+#define SET_FLOAT_MODE(mode) _mm_setcsr(*(mode))
+#else
+typedef fenv_t float_mode;
+#define GET_FLOAT_MODE fegetenv
+#define SET_FLOAT_MODE fesetenv
+#endif
+
 static int64_t cut(int64_t count, int parts, int part) {
     return count / parts * part + wki_min(part, count % parts);
 }
@@ -57,8 +72,8 @@ static void note_loss(double seconds) {
 
 static void run_on_threads(int64_t count, int parts, wki_range_body *body, void *context) {
     pthread_once(&watching_forks, watch_forks);
-    fenv_t callers_mode;
-    fegetenv(&callers_mode);
+    float_mode callers_mode;
+    GET_FLOAT_MODE(&callers_mode);
     pthread_t caller = pthread_self();
     double start = wki_seconds();
     double own_part_seconds = 0;
@@ -70,18 +85,21 @@ static void run_on_threads(int64_t count, int parts, wki_range_body *body, void 
             body(context, cut(count, parts, part), cut(count, parts, part + 1), part);
             own_part_seconds = wki_seconds() - part_start;
         } else {
-            fenv_t own_mode;
-            fegetenv(&own_mode);
-            fesetenv(&callers_mode);
+            float_mode own_mode;
+            GET_FLOAT_MODE(&own_mode);
+            SET_FLOAT_MODE(&callers_mode);
             body(context, cut(count, parts, part), cut(count, parts, part + 1), part);
-            fesetenv(&own_mode);
+            SET_FLOAT_MODE(&own_mode);
         }
     }
     note_loss(wki_seconds() - start - parts * own_part_seconds);
 }
 
 static int thread_count(void) {
-    return threads_are_lost || wki_seconds() < account.alone_until ? 1 : wk_get_num_threads();
+    if (account.alone_until > 0 && wki_seconds() >= account.alone_until) {
+        account.alone_until = 0;
+    }
+    return threads_are_lost || account.alone_until > 0 ? 1 : wk_get_num_threads();
 }
 
 #else
