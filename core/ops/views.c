@@ -137,6 +137,12 @@ static const wki_op flatten_op = {"flatten", WK_ALIAS_VIEW_OR_FRESH, .plan = pla
                                   .gradient = reshape_gradient};
 
 wk_tensor *wk_flatten(wk_tensor *t, int start_dim, int end_dim) {
+    int rank = t ? wki_rank(t) : 0;
+    int first = start_dim < 0 ? start_dim + rank : start_dim;
+    int last = end_dim < 0 ? end_dim + rank : end_dim;
+    if (first == last && first >= 0 && first < rank && !wk_error()) {
+        return wki_share(t);
+    }
     return WKI_CALL(flatten_op, WKI_WITH(view_attributes, .dim = start_dim, .other_dim = end_dim), t);
 }
 

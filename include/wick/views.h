@@ -8,6 +8,7 @@
 /* One size may be -1. wk_view refuses where the strides do not allow a view; wk_reshape and wk_flatten then copy. */
 WK_API wk_tensor *wk_view(wk_tensor *t, wk_ints shape);
 WK_API wk_tensor *wk_reshape(wk_tensor *t, wk_ints shape);
+/* Returns t itself if the two dimensions are the same one. */
 WK_API wk_tensor *wk_flatten(wk_tensor *t, int start_dim, int end_dim);
 
 /* wk_squeeze drops `dim` if its size is 1. The in-place forms change the shape of the tensor and of any gradient that

@@ -1,6 +1,15 @@
 /* Version counters, the write rule, and histories that follow writes through views. */
 #include "tests/core/helpers.h"
 
+TEST(flattening_one_dimension_gives_the_tensor_itself) {
+    wk_tensor *x = wk_zeros(WK_INTS(2, 3), WK_F32, WK_CPU);
+    ck_assert(wk_flatten(x, 0, -2) == x && wk_flatten(x, -1, 1) == x && wk_flatten(x, 0, 1) != x);
+    ck_assert_ptr_null(wk_flatten(x, 2, 2));
+    assert_error(WK_ERROR_INDEX, "flatten()");
+    ck_assert_ptr_null(wk_flatten(x, -3, -3));
+    assert_error(WK_ERROR_INDEX, "flatten()");
+}
+
 static wk_tensor *head(wk_tensor *t, int64_t count) {
     return wk_slice(t, 0, 0, count, 1);
 }

@@ -10,7 +10,7 @@ OP(view, FRESH, (T(a), INTS(b)), "a.view(b)", NEW_SHAPES, .aliases = IS_VIEW, .r
 OP(reshape, FRESH, (T(a), INTS(b)), "a.reshape(b)", NEW_SHAPES, .aliases = IS_VIEW | IS_NEW);
 OP(flatten, FRESH, (T(a), INT(b), INT(c)), "a.flatten(b, c)",
    "[2,3,2] 0 -1; [2,3,2] 1 2; [2,3] 1 1; [] 0 -1; [0,3,2] 1 2; refused: [2,3] 1 0; refused: [2,3] 0 2",
-   .aliases = IS_VIEW | IS_NEW);
+   .aliases = IS_SELF | IS_VIEW | IS_NEW);
 
 OP(squeeze, FRESH_IN_PLACE, (T(a), INT(b)), "a.squeeze(b)", "[2,1,3] 1; [2,3] -1; [1] 0; [] 0; [0,1] 1; refused: [2] 1",
    .aliases = IS_VIEW, .changes_geometry = true);
