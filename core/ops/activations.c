@@ -4,8 +4,13 @@
 #include "core/ops/elementwise.h"
 
 /* The fused ops take the gradient and the saved tensor. Those of the piecewise linear functions are their own backward;
- * the smooth ones are composed instead when backward is being recorded. */
+ * the smooth ones are composed instead when backward is being recorded. A gradient that nobody else can reach is
+ * overwritten, which saves a third of the traffic to memory. */
 static wk_tensor *fused_gradient(const wki_op *op, const wki_backward *b, wk_tensor *saved, double parameter) {
+    if (!b->recording && !b->grad->is_number && b->grad->dtype == saved->dtype && wki_is_sole_owner(b->grad) &&
+        wki_is_dense(&b->grad->geometry)) {
+        return WKI_CALL_(*op, WKI_WITH(wki_parameter, parameter), b->grad, saved);
+    }
     return WKI_CALL(*op, WKI_WITH(wki_parameter, parameter), b->grad, saved);
 }
 

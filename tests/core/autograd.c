@@ -74,6 +74,27 @@ TEST(no_two_gradients_share_elements_with_each_other_or_the_upstream) {
     assert_equal(grads[0], grads[2]);
 }
 
+TEST(an_activation_overwrites_its_gradient_only_if_nobody_else_holds_it) {
+    wk_tensor *x = LEAF(-1, 2);
+    wk_tensor *z = LEAF(0, 0);
+    wk_backward(wk_sum(wk_mul(wk_add(times_one(z), wk_relu(x)), F64(3, 4))));
+    assert_values(wk_grad(x), 0, 4);
+    assert_values(wk_grad(z), 3, 4);
+
+    wk_tensor *y = wk_relu(x);
+    wk_tensor *grads[2];
+    wk_autograd_grad(grads, WK_TENSORS(wk_sum(wk_mul(y, F64(3, 4)))), WK_TENSORS(x, y), NULL);
+    assert_values(grads[0], 0, 4);
+    assert_values(grads[1], 3, 4);
+
+    enum { LENGTH = 100000 };
+    y = wk_relu(wk_requires_grad_(wk_ones(WK_INTS(LENGTH), WK_F64, WK_CPU), true));
+    size_t before = live_bytes();
+    wk_memory_reset_peak(WK_CPU);
+    backward_with(y, wk_detach(y));
+    ck_assert_uint_lt(wk_memory_stat(WK_CPU, WK_MEMORY_PEAK_BYTES) - before, 2 * sizeof(double) * LENGTH);
+}
+
 TEST(a_gradient_has_its_leafs_order_in_memory) {
     wk_tensor *x = wk_requires_grad_(wk_detach(wk_transpose(wk_ones(WK_INTS(2, 3), WK_F32, WK_CPU), 0, 1)), true);
     backward_with(times_one(x), wk_ones(WK_INTS(3, 2), WK_F64, WK_CPU));
