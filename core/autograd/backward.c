@@ -131,8 +131,8 @@ static void run_request(request *r) {
     pass->create_graph = r->options.create_graph;
     pass->retain_graph = r->options.retain_graph || r->options.create_graph;
     bool was_enabled = wk_set_grad_enabled(pass->create_graph);
-    wki_edge *edges = wki_scope_alloc(r->inputs.n, sizeof *edges);
-    r->captured = wki_scope_alloc(r->inputs.n, sizeof *r->captured);
+    wki_edge *edges = r->inputs.n ? wki_scope_alloc(r->inputs.n, sizeof *edges) : NULL;
+    r->captured = r->inputs.n ? wki_scope_alloc(r->inputs.n, sizeof *r->captured) : NULL;
 
     if (!wk_error() && !wki_graph_walk(&pass->graph, r->outputs) && !want_inputs(r, edges) && !wki_pass_check(pass) &&
         (pass->grads = wki_scope_alloc(pass->graph.output_count, sizeof *pass->grads)) != NULL && !seed(r)) {

@@ -60,9 +60,13 @@ static wk_status begin_pass(channel_pass *pass, const wki_array *x, const wki_ar
     pass->has_grad = grad != NULL;
     pass->has_out = out != NULL;
     wki_stream_open(&pass->x, x, x, &order, pass->loops);
-    wki_stream_open(&pass->grad, grad ? grad : x, x, &order, pass->loops);
-    wki_stream_open(&pass->out, out ? out : x, x, &order, pass->loops);
-    pass->is_dense = pass->x.is_dense && pass->grad.is_dense && pass->out.is_dense;
+    if (grad) {
+        wki_stream_open(&pass->grad, grad, x, &order, pass->loops);
+    }
+    if (out) {
+        wki_stream_open(&pass->out, out, x, &order, pass->loops);
+    }
+    pass->is_dense = pass->x.is_dense && (!grad || pass->grad.is_dense) && (!out || pass->out.is_dense);
 
     pass->rows = pass->count / pass->plane;
     pass->group_width = pass->plane > 1 ? 1 : wki_max(1, wki_min(GROUP_WIDTH, pass->channels));
@@ -293,9 +297,11 @@ enum { MEAN, SCALE, SHIFT, SLOPE, TERMS };
  * exactly. What the rounding left over goes into the shift, by way of `factor`, which multiplies x - mean. */
 static void map_channels(channel_pass *pass, const double *factor, double negative_slope) {
     double *const *work = pass->work;
-    for (int64_t c = 0; c < pass->channels && pass->loops->dtype == WK_F32; c++) {
+    int64_t rounded = pass->loops->dtype == WK_F32 ? pass->channels : 0;
+    for (int64_t c = 0; c < rounded; c++) {
         double left_over = work[MEAN][c] - (float)work[MEAN][c];
-        work[SHIFT][c] -= fabs(left_over) > 0 ? left_over * factor[c] : 0;
+        double correction = left_over * factor[c];
+        work[SHIFT][c] -= fabs(left_over) > 0 ? correction : 0;
     }
     for (int i = 0; i < (pass->has_grad ? TERMS : SLOPE); i++) {
         widen(pass, work[i]);

@@ -96,6 +96,9 @@ char *wki_stream_locate(const wki_stream *stream, int64_t position, int64_t *run
 }
 
 void *wki_stream_target(const wki_stream *stream, int64_t position, int64_t count, void *buffer) {
+    if (stream->is_dense) {
+        return stream->data + position * stream->element_size;
+    }
     if (stream->dtype != stream->loops->dtype || stream->strides[0] != 1 || stream->sizes[0] < count) {
         return buffer;
     }
@@ -135,13 +138,29 @@ void wki_stream_write(const wki_stream *stream, int64_t position, int64_t count,
     transfer(stream, position, count, (char *)values, true);
 }
 
+/* A vector or a single element, as most such arrays are, takes less time to move than a stream does to open. */
+static bool is_one_run(const wki_array *array, int64_t *stride) {
+    *stride = array->rank == 1 ? array->strides[0] : 1;
+    return array->rank <= 1 && wki_array_numel(array) > 0;
+}
+
 void wki_array_load(const wki_array *array, wk_dtype compute, void *values) {
+    int64_t stride;
+    if (is_one_run(array, &stride)) {
+        wki_loops_for[compute]->load(values, array->data, array->dtype, stride, wki_array_numel(array));
+        return;
+    }
     wki_stream stream;
     wki_stream_open_row_major(&stream, array, wki_loops_for[compute]);
     wki_stream_load(&stream, 0, wki_array_numel(array), values);
 }
 
 void wki_array_store(const wki_array *array, wk_dtype compute, const void *values) {
+    int64_t stride;
+    if (is_one_run(array, &stride) && array->data != values) {
+        wki_loops_for[compute]->store(array->data, array->dtype, stride, values, wki_array_numel(array));
+        return;
+    }
     wki_stream stream;
     wki_stream_open_row_major(&stream, array, wki_loops_for[compute]);
     wki_stream_write(&stream, 0, wki_array_numel(array), values);

@@ -39,9 +39,9 @@ static wk_status fold(operand *out, operand *a) {
 }
 
 /* out = alpha * a b + beta * addend. Vectors become matrices, and the leading dimensions are folded or lined up. */
-static wk_status multiply(const wki_call *call, operand a, operand b, const wk_tensor *addend, double beta,
+static wk_status multiply(const wk_tensor *result, operand a, operand b, const wk_tensor *addend, double beta,
                           double alpha) {
-    operand out = operand_of(call->outputs[0]);
+    operand out = operand_of(result);
     if (b.geometry.shape.n == 1) {
         wki_insert_dim(&b.geometry, 1, 1, 1);
         wki_insert_dim(&out.geometry, out.geometry.shape.n, 1, 1);
@@ -65,7 +65,7 @@ static wk_status multiply(const wki_call *call, operand a, operand b, const wk_t
                             .addend = wki_array_of(addend),
                             .alpha = alpha,
                             .beta = beta};
-    return call->backend->matmul(&args);
+    return result->storage->backend->matmul(&args);
 }
 
 static wk_status check_dtypes(wk_tensors operands) {
@@ -120,7 +120,7 @@ static wk_status plan_matmul(wki_call *call) {
 }
 
 static wk_status run_matmul(const wki_call *call) {
-    return multiply(call, operand_of(call->inputs.v[0]), operand_of(call->inputs.v[1]), NULL, 0, 1);
+    return multiply(call->outputs[0], operand_of(call->inputs.v[0]), operand_of(call->inputs.v[1]), NULL, 0, 1);
 }
 
 static wk_tensor *matmul_gradient(const wki_backward *b, size_t input) {
@@ -177,7 +177,7 @@ static wk_status plan_addmm(wki_call *call) {
 
 static wk_status run_addmm(const wki_call *call) {
     const addmm_attributes *scales = call->attributes;
-    return multiply(call, operand_of(call->inputs.v[1]), operand_of(call->inputs.v[2]),
+    return multiply(call->outputs[0], operand_of(call->inputs.v[1]), operand_of(call->inputs.v[2]),
                     scales->beta == 0 ? NULL : call->inputs.v[0], scales->beta, scales->alpha);
 }
 
@@ -231,10 +231,24 @@ static wk_status plan_linear(wki_call *call) {
 static wk_status run_linear(const wki_call *call) {
     operand weight = operand_of(call->inputs.v[1]);
     wki_swap_dims(&weight.geometry, 0, 1);
-    return multiply(call, operand_of(call->inputs.v[0]), weight, call->inputs.v[2], 1, 1);
+    return multiply(call->outputs[0], operand_of(call->inputs.v[0]), weight, call->inputs.v[2], 1, 1);
+}
+
+/* Where nothing is recorded, a product of two matrices needs no view and no call of its own. */
+static wk_tensor *unrecorded_linear_gradient(const wki_backward *b, size_t input) {
+    operand grad = operand_of(b->grad);
+    if (input == 1) {
+        wki_swap_dims(&grad.geometry, 0, 1);
+    }
+    wki_geometry geometry = wki_row_major(wki_input_shape(b, input));
+    wk_tensor *result = wki_new(&geometry, b->grad->dtype, b->grad->storage->device);
+    return result && multiply(result, grad, operand_of(b->in[1 - input]), NULL, 0, 1) == WK_OK ? result : NULL;
 }
 
 static wk_tensor *linear_gradient(const wki_backward *b, size_t input) {
+    if (input < 2 && !b->recording && wki_rank(b->grad) == 2) {
+        return unrecorded_linear_gradient(b, input);
+    }
     return input == 0   ? wk_matmul(b->grad, b->in[1])
            : input == 1 ? wk_matmul(transposed(folded(b->grad)), folded(b->in[0]))
                         : b->grad;
