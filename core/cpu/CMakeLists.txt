@@ -6,6 +6,9 @@ target_link_libraries(wick_cpu PRIVATE wick_with_openmp)
 # Neither changes a result. Without them gcc vectorises no square root and no selection.
 set(vector_options -fno-math-errno -fno-trapping-math)
 target_compile_options(wick_cpu PRIVATE ${vector_options})
+# A second copy of each strided loop, for a stride of 1, would only take room: the source has those that matter.
+set_source_files_properties(loops/table.c PROPERTIES
+  COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-version-loops-for-strides>)
 
 # wick_add_isa(NAME TYPES FLAG...): the vector loops for one instruction set, described by loops/isa_NAME.h, in those
 # compute types. isa.h lists the sets, and backend.c chooses one.

@@ -43,7 +43,8 @@ typedef void wki_map_loop(void *out, const void *const *in, double parameter, in
 
 typedef struct {
     wk_dtype dtype;
-    int64_t size; /* of a value, in bytes */
+    int64_t size;  /* of a value, in bytes */
+    int64_t lanes; /* values in a vector */
 
     /* Convert from and to elements of any dtype and stride. */
     void (*load)(void *values, const void *elements, wk_dtype dtype, int64_t stride, int64_t count);
@@ -59,12 +60,11 @@ typedef struct {
                            int64_t first);
 
     /* An element's value does not depend on where in `out` it lies, so a product can be cut up in any way, though most
-     * cheaply along the tiles. `scratch` has gemm_scratch(gemm) bytes, which is no less than any part needs. */
+     * cheaply at whole vectors. `scratch` has gemm_scratch(gemm) bytes, which is no less than any part needs. */
     void (*gemm)(const wki_gemm *gemm, void *scratch);
     size_t (*gemm_scratch)(const wki_gemm *gemm);
     /* The same for m = 1, where `a` is contiguous and so are the rows or the columns of `b`. */
     void (*gemv)(const wki_gemm *gemm);
-    int64_t tile_rows, tile_columns;
 
     /* The rest are for the real types only. */
 

@@ -1,13 +1,18 @@
 /* The matrix product's kernel: brings the operands into a form that the loops take, and shares out batches and parts of
- * the result. No sum is ever split between threads. */
+ * the result. Where a sum is split, the sizes alone decide, so the threads change no bit. */
 #include "core/cpu/parallel.h"
 #include "core/cpu/stream.h"
 #include "core/runtime/allocator.h"
 
 enum { OUT, A, B, ADDEND, OPERANDS };
 
-/* Multiply-adds a cycle, roughly. A product with a vector waits for memory. */
-enum { GEMM_RATE = 12, GEMV_RATE = 4 };
+enum {
+    /* Multiply-adds a cycle, roughly, in a product with a vector, which waits for memory. */
+    GEMV_RATE = 4,
+    /* A stretch of k is long enough to pay for a partial result, and there are enough for a large machine. */
+    MIN_STRETCH = 512,
+    MAX_STRETCHES = 64
+};
 
 typedef struct {
     const wki_loops *loops;
@@ -15,6 +20,9 @@ typedef struct {
     wki_stream batches[OPERANDS]; /* over the leading dimensions: where each matrix starts */
     int64_t batch_count;
     bool is_gemv;
+    /* k is cut into stretches of this length. The first goes into the result, and each other into a partial one. */
+    int64_t stretch, stretches;
+    char *partials;
     /* Each result is cut into a grid of pieces of this size. */
     int64_t piece_rows, piece_columns, row_pieces, column_pieces;
     char *scratch;
@@ -65,19 +73,31 @@ static void *matrix_part(const product *p, int operand, wki_matrix matrix, int64
     return start + (row * matrix.row_stride + column * matrix.column_stride) * p->loops->size;
 }
 
+static char *partial_part(const product *p, int64_t stretch, int64_t row, int64_t column) {
+    return p->partials + (((stretch - 1) * p->gemm.m + row) * p->gemm.n + column) * p->loops->size;
+}
+
 static void multiply_pieces(void *context, int64_t begin, int64_t end, int part) {
     const product *p = context;
     for (int64_t piece = begin; piece < end; piece++) {
         int64_t column = piece % p->column_pieces * p->piece_columns;
         int64_t row = piece / p->column_pieces % p->row_pieces * p->piece_rows;
-        int64_t batch = piece / p->column_pieces / p->row_pieces;
+        int64_t matrix = piece / p->column_pieces / p->row_pieces;
+        int64_t batch = p->stretches > 1 ? 0 : matrix;
+        int64_t stretch = matrix - batch;
         wki_gemm g = p->gemm;
         g.m = wki_min(p->piece_rows, g.m - row);
         g.n = wki_min(p->piece_columns, g.n - column);
-        g.out.data = matrix_part(p, OUT, g.out, batch, row, column);
-        g.a.data = matrix_part(p, A, g.a, batch, row, 0);
-        g.b.data = matrix_part(p, B, g.b, batch, 0, column);
-        g.addend.data = g.addend.data ? matrix_part(p, ADDEND, g.addend, batch, row, column) : NULL;
+        g.k = wki_min(p->stretch, g.k - stretch * p->stretch);
+        g.a.data = matrix_part(p, A, g.a, batch, row, stretch * p->stretch);
+        g.b.data = matrix_part(p, B, g.b, batch, stretch * p->stretch, column);
+        if (stretch == 0) {
+            g.out.data = matrix_part(p, OUT, g.out, batch, row, column);
+            g.addend.data = g.addend.data ? matrix_part(p, ADDEND, g.addend, batch, row, column) : NULL;
+        } else {
+            g.out = (wki_matrix){partial_part(p, stretch, row, column), p->gemm.n, 1};
+            g.addend.data = NULL;
+        }
         if (p->is_gemv) {
             p->loops->gemv(&g);
         } else {
@@ -86,18 +106,43 @@ static void multiply_pieces(void *context, int64_t begin, int64_t end, int part)
     }
 }
 
+static void add_partials(void *context, int64_t begin, int64_t end, int part) {
+    (void)part;
+    const product *p = context;
+    for (int64_t row = begin; row < end; row++) {
+        void *out = matrix_part(p, OUT, p->gemm.out, 0, row, 0);
+        for (int64_t stretch = 1; stretch < p->stretches; stretch++) {
+            p->loops->map[WKI_FORMULA_ADD](out, (const void *[]){out, partial_part(p, stretch, row, 0)}, 0, p->gemm.n);
+        }
+    }
+}
+
+/* A weight's gradient is often a small result of a long k. Threads that shared out such a result would each read a
+ * whole operand, while those that share out k read only their own samples. */
+static void cut_inner_size(product *p) {
+    const wki_gemm *g = &p->gemm;
+    const int64_t shortest = wki_max(MIN_STRETCH, 2 * wki_max(g->m, g->n));
+    p->stretch = g->k;
+    p->stretches = 1;
+    while (p->batch_count == 1 && p->stretches < MAX_STRETCHES && p->stretch >= 2 * shortest) {
+        p->stretches *= 2;
+        p->stretch = wki_divide_up(g->k, p->stretches);
+    }
+}
+
 /* Cuts each result into about `pieces` pieces. A piece reads its rows of a and its columns of b, so the squarest grid
- * reads least. */
+ * reads least. Of equals it takes whole rows, as the element-wise kernels before and after it do. */
 static void cut_result(product *p, int64_t pieces) {
     const wki_gemm *g = &p->gemm;
+    const int64_t lanes = p->loops->lanes;
     p->piece_rows = g->m;
     p->piece_columns = g->n;
     p->row_pieces = p->column_pieces = 1;
     int64_t least_cost = INT64_MAX;
-    for (int64_t across = pieces; across > 0 && pieces > 1; across--) {
-        int64_t rows = wki_min(g->m, wki_round_up(wki_divide_up(g->m, pieces / across), p->loops->tile_rows));
-        int64_t columns = wki_min(g->n, wki_round_up(wki_divide_up(g->n, across), p->loops->tile_columns));
-        int64_t cost = rows * columns + GEMM_RATE * (rows + columns);
+    for (int64_t across = 1; across <= pieces && pieces > 1; across++) {
+        int64_t rows = wki_min(g->m, wki_round_up(wki_divide_up(g->m, pieces / across), lanes));
+        int64_t columns = wki_min(g->n, wki_round_up(wki_divide_up(g->n, across), lanes));
+        int64_t cost = rows * columns + lanes * (rows + columns);
         if (cost < least_cost) {
             least_cost = cost;
             p->piece_rows = rows;
@@ -123,20 +168,24 @@ static wk_status multiply(wki_array arrays[OPERANDS], double alpha, double beta)
     g->beta = beta;
     p.is_gemv = g->m == 1 && g->a.column_stride == 1 && (g->b.row_stride == 1 || g->b.column_stride == 1);
     p.batch_count = wki_array_numel(&arrays[OUT]) / (g->m * g->n);
+    cut_inner_size(&p);
 
     double work = (double)wki_array_numel(&arrays[OUT]) * (double)g->k;
-    int parts = wki_parts_for(INT64_MAX, work / (p.is_gemv ? GEMV_RATE : GEMM_RATE));
+    int parts = wki_parts_for(INT64_MAX, work / (p.is_gemv ? GEMV_RATE : 2 * (double)p.loops->lanes));
     /* Whole matrices are the cheapest pieces, unless they are too few to share evenly. */
-    bool batches_suffice = p.batch_count % parts == 0 || p.batch_count >= 8 * (int64_t)parts;
-    cut_result(&p, batches_suffice ? 1 : parts);
-    int64_t pieces = p.batch_count * p.row_pieces * p.column_pieces;
+    int64_t matrices = p.batch_count * p.stretches;
+    bool matrices_suffice = matrices % parts == 0 || matrices >= 8 * (int64_t)parts;
+    cut_result(&p, matrices_suffice ? 1 : parts % matrices == 0 ? parts / matrices : parts);
+    int64_t pieces = matrices * p.row_pieces * p.column_pieces;
     parts = (int)wki_min(parts, pieces);
 
     p.scratch_per_part = p.is_gemv ? 0 : (size_t)wki_round_up((int64_t)p.loops->gemm_scratch(g), WKI_ALIGNMENT);
-    p.scratch = wki_alloc_array((size_t)parts, p.scratch_per_part);
+    int64_t partial_values = (p.stretches - 1) * g->m * g->n;
+    p.scratch = wki_alloc((size_t)parts * p.scratch_per_part + (size_t)(partial_values * p.loops->size));
     if (!p.scratch) {
         return WK_ERROR_MEMORY;
     }
+    p.partials = p.scratch + (size_t)parts * p.scratch_per_part;
     if (g->addend.data && !has_contiguous_rows(g->addend, g->n)) {
         copy_array(&arrays[OUT], &arrays[ADDEND], p.loops->dtype);
         arrays[ADDEND] = arrays[OUT];
@@ -151,6 +200,9 @@ static wk_status multiply(wki_array arrays[OPERANDS], double alpha, double beta)
         }
     }
     wki_parallel(pieces, parts, multiply_pieces, &p);
+    if (p.stretches > 1) {
+        wki_parallel(g->m, wki_parts_for(g->m, (double)partial_values), add_partials, &p);
+    }
     wki_free(p.scratch);
     return WK_OK;
 }

@@ -1,242 +1,135 @@
 /* The matrix product on one thread.
  *
- * A micro-kernel keeps a tile of the result in registers while it runs along k. It reads a panel of b, TILE_COLUMNS
- * wide, which stays in the first-level cache while the tiles go down a block of a, which stays in the second. An
- * operand is packed into that order only where its own order would be slow to read.
+ * The result is cut into bands of rows and b into panels of columns, and a micro-kernel computes the tile where a band
+ * meets a panel. The tiles go along a band, so a and the result pass by in their own order, while each band reads the
+ * same block of panels, which stays in the second-level cache. An operand is packed only where its own order would be
+ * slow to read.
  *
  * Each element is one chain of multiply-adds for each slice of k, and the slices are added in order. They depend on k
  * alone, so an element has the same bits in any tile, on any thread. */
 #ifndef WICK_CORE_CPU_LOOPS_GEMM_H
 #define WICK_CORE_CPU_LOOPS_GEMM_H
 
+#include "core/cpu/loops/gemm_tile.h"
 #include "core/cpu/loops/tiles.h"
 
 enum {
-    /* A block of a takes up to 240 KiB, half of a small second-level cache. */
-    MAX_BLOCK_ROWS = (240 << 10) / (MAX_DEPTH * sizeof(wki_value)) / TILE_ROWS * TILE_ROWS,
-    /* Packed panels that are kept for the next block of a take up to 1.25 MiB, a thread's share of the third level. */
-    MAX_BLOCK_COLUMNS = 64 * TILE_COLUMNS,
+    /* A block of b takes half of the second-level cache: 1 MiB or more beside 64-byte vectors, and else often 512 KiB.
+     */
+    BLOCK_VALUES = (sizeof(vector) == 64 ? 512 << 10 : 240 << 10) / sizeof(wki_value),
+    /* Each slice is another pass over the result, but a deeper one leaves room for fewer panels in a block. */
+    SLICE_DEPTH = sizeof(vector) == 64 ? 512 : 320,
+    /* The rows of a that are packed at a time: whole bands, and whole cache lines of a's columns. */
+    GROUP_ROWS = BAND_ROWS * LINE_VALUES,
+    /* So few rows cost little to read again, so a block is one panel, which is used as soon as it is packed. */
+    FEW_ROWS = 32,
     /* An operand that spans no more than this is in the first-level cache in any order. */
     SMALL_SPAN = (16 << 10) / sizeof(wki_value)
 };
 
-WKI_INLINE wki_value *element_at(wki_matrix matrix, int64_t row, int64_t column) {
-    return (wki_value *)matrix.data + row * matrix.row_stride + column * matrix.column_stride;
-}
-
-/* The part from that row and column on. */
-WKI_INLINE wki_matrix corner(wki_matrix matrix, int64_t row, int64_t column) {
-    matrix.data = matrix.data ? element_at(matrix, row, column) : NULL;
-    return matrix;
-}
-
-/* out = alpha * sums + beta * addend, for one row. */
-WKI_INLINE void finish_row(wki_value *out, const wki_value *sums, const wki_value *addend, int64_t count,
-                           wki_value alpha, wki_value beta) {
-    INDEPENDENT for (int64_t i = 0; i < count; i++) {
-        wki_value product = wki_formula_mul(alpha, sums[i], 0, 0);
-        out[i] = addend ? WKI_MULTIPLY_ADD(beta, addend[i], product) : product;
-    }
-}
-
-/* One column of tiles: out [rows, columns] = alpha * a [rows, depth] b [depth, columns] + beta * addend. */
+/* The rows of a, or the columns of b: `count` lines along k. */
 typedef struct {
-    wki_matrix out, a, b, addend;
-    int64_t rows, columns, depth;
-    wki_value alpha, beta;
-    bool a_is_packed;
-} panel_product;
+    wki_matrix values;
+    int64_t count;
+} line_set;
 
-/* The micro-kernel, for the tile that starts at `row`. With constant `rows` and `vectors` its sums are registers. */
-WKI_INLINE void multiply_tile(int rows, int vectors, const panel_product *panel, int64_t row) {
-    const wki_value *a = (const wki_value *)panel->a.data + row * panel->a.row_stride;
-    const int64_t a_row_stride = panel->a_is_packed ? 1 : panel->a.row_stride;
-    const int64_t a_step = panel->a_is_packed ? rows : panel->a.column_stride;
-    const wki_value *b = panel->b.data;
-    const int64_t b_step = panel->b.row_stride;
-    wki_value *out = (wki_value *)panel->out.data + row * panel->out.row_stride;
-    const int64_t out_pitch = panel->out.row_stride;
-
-    vector sums[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (int r = 0; r < rows; r++) {
-        __builtin_prefetch(out + r * out_pitch, 1);
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            sums[r][v] = vector_of(0);
-        }
+/* As much of the lines as a band has, so that successive shares cover them all. Where k is not the contiguous
+ * dimension, a share is every LINE_VALUES-th column of a group. */
+WKI_INLINE lookahead share_of(line_set lines, int64_t share) {
+    const wki_matrix values = lines.values;
+    const int64_t group = share / LINE_VALUES * GROUP_ROWS;
+    if (values.column_stride == 1 && share * BAND_ROWS < lines.count) {
+        return (lookahead){element_at(values, share * BAND_ROWS, 0), values.row_stride, LINE_VALUES};
     }
-    _Pragma("GCC unroll 4") for (int64_t k = 0, depth = panel->depth; k < depth; k++) {
-        vector b_row[TILE_VECTORS];
-        UNROLLED for (int64_t v = 0; v < vectors; v++) {
-            b_row[v] = vector_load(b + k * b_step + v * LANES);
-        }
-        UNROLLED for (int r = 0; r < rows; r++) {
-            vector a_value = vector_of(a[k * a_step + r * a_row_stride]);
-            UNROLLED for (int v = 0; v < vectors; v++) {
-                sums[r][v] = vector_multiply_add(a_value, b_row[v], sums[r][v]);
-            }
-        }
+    if (values.row_stride == 1 && group < lines.count) {
+        return (lookahead){element_at(values, group, share % LINE_VALUES), LINE_VALUES,
+                           LINE_VALUES * values.column_stride};
     }
-
-    const wki_matrix addend = corner(panel->addend, row, 0);
-    const wki_value alpha = panel->alpha;
-    const wki_value beta = panel->beta;
-    const int64_t columns = panel->columns;
-    if (columns == (int64_t)vectors * LANES) {
-        UNROLLED for (int r = 0; r < rows; r++) {
-            UNROLLED for (int64_t v = 0; v < vectors; v++) {
-                vector value = vector_of(alpha) * sums[r][v];
-                if (addend.data) {
-                    value =
-                        vector_multiply_add(vector_of(beta), vector_load(element_at(addend, r, 0) + v * LANES), value);
-                }
-                vector_store(out + r * out_pitch + v * LANES, value);
-            }
-        }
-        return;
-    }
-    wki_value spilled[TILE_ROWS][TILE_COLUMNS];
-    UNROLLED for (int r = 0; r < rows; r++) {
-        UNROLLED for (int64_t v = 0; v < vectors; v++) {
-            vector_store(&spilled[r][v * LANES], sums[r][v]);
-        }
-    }
-    NOT_UNROLLED for (int r = 0; r < rows; r++) {
-        finish_row(out + r * out_pitch, spilled[r], corner(addend, r, 0).data, columns, alpha, beta);
-    }
+    return (lookahead){NULL, 0, 0};
 }
 
-static void multiply_panel(const panel_product *panel) {
-    for (int64_t row = 0, rows = 0; row < panel->rows; row += rows) {
-        rows = next_tile_rows(panel->rows - row);
-        /* Unrolled, this is a switch over a micro-kernel for each height. */
-        UNROLLED for (int height = TILE_ROWS; height > 0; height--) {
-            if (rows == height && panel->columns > LANES) {
-                multiply_tile(height, TILE_VECTORS, panel, row);
-            } else if (rows == height) {
-                multiply_tile(height, 1, panel, row);
-            }
+/* The last two bands of a group share their rows evenly, since few sums cannot keep the processor busy. */
+WKI_INLINE int64_t next_band_rows(int64_t left) {
+    return left <= BAND_ROWS ? left : wki_min(BAND_ROWS, (left + 1) / 2);
+}
+
+/* A product whose k is one slice and whose b is one block. The first tile of each band fetches the rows of a that come
+ * next, and the others fetch the next block of b. */
+static void multiply_block(const wki_gemm *block, line_set next_b, wki_value *packed_b, wki_value *packed_a) {
+    const int64_t depth = block->k;
+    const bool packs_a = block->a.column_stride > 1 && depth * block->a.column_stride > SMALL_SPAN;
+    const bool packs_b = block->b.column_stride != 1 || block->n % LANES != 0 ||
+                         (depth * block->b.row_stride > SMALL_SPAN && block->m > BAND_ROWS);
+    const bool fetches_a = block->m > FEW_ROWS && block->m * depth > SMALL_SPAN;
+    tile_product tile = {.out = block->out,
+                         .a = packs_a ? (wki_matrix){NULL, 1, GROUP_ROWS} : block->a,
+                         .b = packs_b ? (wki_matrix){NULL, PANEL_COLUMNS, 1} : block->b,
+                         .addend = block->addend,
+                         .depth = depth,
+                         .alpha = wki_value_of(block->alpha),
+                         .beta = wki_value_of(block->beta)};
+    if (packs_b) {
+        pack(PANEL_COLUMNS, packed_b, block->b, depth, block->n);
+    }
+    int64_t a_share = packs_a ? GROUP_ROWS / BAND_ROWS : 1;
+    int64_t b_share = 0;
+    for (int64_t row = 0, rows = 0; row < block->m; row += rows) {
+        const int64_t left_in_group = wki_min(block->m - row, GROUP_ROWS - row % GROUP_ROWS);
+        if (packs_a && row % GROUP_ROWS == 0) {
+            pack(GROUP_ROWS, packed_a, transposed(corner(block->a, row, 0)), depth, left_in_group);
+        }
+        rows = next_band_rows(left_in_group);
+        tile.a.data = packs_a ? packed_a + row % GROUP_ROWS : element_at(block->a, row, 0);
+        for (int64_t column = 0; column < block->n; column += PANEL_COLUMNS) {
+            const int64_t columns = wki_min(PANEL_COLUMNS, block->n - column);
+            const int64_t vectors = wki_divide_up(columns, LANES);
+            tile.last_lanes = columns - (vectors - 1) * LANES;
+            tile.b.data = packs_b ? packed_b + column * depth : element_at(block->b, 0, column);
+            tile.out.data = element_at(block->out, row, 0) + column;
+            tile.addend.data = block->addend.data ? element_at(block->addend, row, 0) + column : NULL;
+            tile.ahead = column == 0 && fetches_a ? share_of((line_set){block->a, block->m}, a_share++)
+                                                  : share_of(next_b, b_share++);
+            run_micro_kernel(rows, vectors, &tile);
         }
     }
 }
 
-/* Packs a [rows, depth] tile by tile, each in column-major order. */
-static void pack_a(wki_value *restrict packed, wki_matrix a, int64_t rows, int64_t depth) {
-    for (int64_t row = 0, height = 0; row < rows; row += height) {
-        height = next_tile_rows(rows - row);
-        wki_value *tile = packed + row * depth;
-        if (height == TILE_ROWS && a.row_stride == 1) {
-            for (int64_t k = 0; k < depth; k++) {
-                memcpy(tile + k * TILE_ROWS, element_at(a, row, k), TILE_ROWS * sizeof(wki_value));
-            }
-            continue;
-        }
-        for (int64_t k = 0; k < depth; k++) {
-            for (int64_t r = 0; r < height; r++) {
-                tile[k * height + r] = *element_at(a, row + r, k);
-            }
-        }
-    }
-}
-
-/* Packs LANES columns of b, of which `columns` exist. The rest are zero. */
-WKI_INLINE void pack_b_lanes(wki_value *restrict packed, wki_matrix b, int64_t depth, int64_t columns) {
-    int64_t k = 0;
-    if (columns >= LANES && b.column_stride == 1) {
-        for (; k < depth; k++) {
-            vector_store(packed + k * TILE_COLUMNS, vector_load(element_at(b, k, 0)));
-        }
-    } else if (columns >= LANES && b.row_stride == 1) {
-        for (; k + STRIP <= depth; k += STRIP) {
-            vector rows[STRIP];
-            vector_transpose(rows, element_at(b, k, 0), b.column_stride);
-            UNROLLED for (int i = 0; i < STRIP; i++) {
-                vector_store(packed + (k + i) * TILE_COLUMNS, rows[i]);
-            }
-        }
-    }
-    for (int64_t rest = k; rest < depth; rest++) {
-        vector_store(packed + rest * TILE_COLUMNS, vector_of(0));
-    }
-    for (int64_t column = 0; column < wki_min(columns, LANES); column++) {
-        for (int64_t rest = k; rest < depth; rest++) {
-            packed[rest * TILE_COLUMNS + column] = *element_at(b, rest, column);
-        }
-    }
-}
-
-/* Packs b [depth, columns] into rows of TILE_COLUMNS. */
-static void pack_b(wki_value *restrict packed, wki_matrix b, int64_t depth, int64_t columns) {
-    if (columns == TILE_COLUMNS && b.column_stride == 1) {
-        for (int64_t k = 0; k < depth; k++) {
-            memcpy(packed + k * TILE_COLUMNS, element_at(b, k, 0), TILE_COLUMNS * sizeof(wki_value));
-        }
-        return;
-    }
-    for (int64_t column = 0; column < (columns > LANES ? TILE_COLUMNS : LANES); column += LANES) {
-        pack_b_lanes(packed + column, corner(b, 0, wki_min(column, columns - 1)), depth, columns - column);
-    }
-}
-
-/* The scratch memory holds the panels of b, and then a block of a. With one block of a, each panel is used once, and
- * all take turns in the same place. */
+/* The scratch memory holds a block of b, and then a group of a's rows. */
 WKI_INLINE int64_t packed_b_size(const wki_gemm *gemm) {
-    int64_t columns = gemm->m > MAX_BLOCK_ROWS ? wki_min(gemm->n, MAX_BLOCK_COLUMNS) : 1;
-    return wki_min(gemm->k, MAX_DEPTH) * wki_round_up(columns, TILE_COLUMNS);
+    return wki_min(BLOCK_VALUES, wki_min(gemm->k, SLICE_DEPTH) * wki_round_up(gemm->n, PANEL_COLUMNS));
 }
 
 static size_t gemm_scratch(const wki_gemm *gemm) {
-    int64_t a_size = gemm->a.column_stride == 1 ? 0 : wki_min(gemm->m, MAX_BLOCK_ROWS) * wki_min(gemm->k, MAX_DEPTH);
+    int64_t a_size = gemm->a.column_stride == 1 ? 0 : GROUP_ROWS * wki_min(gemm->k, SLICE_DEPTH);
     return (size_t)(packed_b_size(gemm) + a_size) * sizeof(wki_value);
 }
 
-/* A product whose k is one slice, and whose panels all fit in `packed_b`. */
-static void multiply_slice(const wki_gemm *slice, wki_value *packed_b, wki_value *packed_a) {
-    const int64_t depth = slice->k;
-    const int64_t block_rows = even_part(slice->m, MAX_BLOCK_ROWS, TILE_ROWS);
-    const bool b_is_ready =
-        slice->b.column_stride == 1 && (depth * slice->b.row_stride <= SMALL_SPAN || slice->m <= TILE_ROWS);
-    panel_product panel = {.depth = depth, .alpha = wki_value_of(slice->alpha), .beta = wki_value_of(slice->beta)};
-    panel.a_is_packed = slice->a.column_stride > 1 && depth * slice->a.column_stride > SMALL_SPAN;
-
-    for (int64_t row = 0; row < slice->m; row += block_rows) {
-        panel.rows = wki_min(block_rows, slice->m - row);
-        panel.a = corner(slice->a, row, 0);
-        if (panel.a_is_packed) {
-            pack_a(packed_a, panel.a, panel.rows, depth);
-            panel.a = (wki_matrix){packed_a, depth, 0};
-        }
-        for (int64_t column = 0; column < slice->n; column += TILE_COLUMNS) {
-            panel.columns = wki_min(TILE_COLUMNS, slice->n - column);
-            panel.b = corner(slice->b, 0, column);
-            if (!b_is_ready || panel.columns < TILE_COLUMNS) {
-                wki_value *packed = packed_b + (block_rows < slice->m ? column * depth : 0);
-                if (row == 0) {
-                    pack_b(packed, panel.b, depth, panel.columns);
-                }
-                panel.b = (wki_matrix){packed, TILE_COLUMNS, 1};
-            }
-            panel.out = corner(slice->out, row, column);
-            panel.addend = corner(slice->addend, row, column);
-            multiply_panel(&panel);
-        }
+/* The columns of the block of b that starts there, or none. */
+WKI_INLINE line_set columns_of_block(const wki_gemm *whole, int64_t k, int64_t column, int64_t width) {
+    if (column >= whole->n) {
+        return (line_set){whole->b, 0};
     }
+    return (line_set){transposed(corner(whole->b, k, column)), wki_min(width, whole->n - column)};
 }
 
 static void gemm(const wki_gemm *whole, void *scratch) {
-    const int64_t depth = even_part(whole->k, MAX_DEPTH, LANES);
-    const int64_t width = even_part(whole->n, MAX_BLOCK_COLUMNS, TILE_COLUMNS);
+    const int64_t depth = even_part(whole->k, SLICE_DEPTH, LANES);
+    const int64_t panels = whole->m <= FEW_ROWS ? 1 : BLOCK_VALUES / PANEL_COLUMNS / depth;
+    const int64_t width = even_part(whole->n, panels * PANEL_COLUMNS, PANEL_COLUMNS);
     for (int64_t column = 0; column < whole->n; column += width) {
-        wki_gemm slice = *whole;
-        slice.n = wki_min(width, whole->n - column);
-        slice.out = corner(whole->out, 0, column);
-        slice.addend = corner(whole->addend, 0, column);
+        wki_gemm block = *whole;
+        block.n = wki_min(width, whole->n - column);
+        block.out = corner(whole->out, 0, column);
+        block.addend = corner(whole->addend, 0, column);
         for (int64_t k = 0; k < whole->k; k += depth) {
-            slice.k = wki_min(depth, whole->k - k);
-            slice.a = corner(whole->a, 0, k);
-            slice.b = corner(whole->b, k, column);
-            multiply_slice(&slice, scratch, (wki_value *)scratch + packed_b_size(whole));
-            slice.addend = slice.out;
-            slice.beta = 1;
+            block.k = wki_min(depth, whole->k - k);
+            block.a = corner(whole->a, 0, k);
+            block.b = corner(whole->b, k, column);
+            line_set next_b = k + depth < whole->k ? columns_of_block(whole, k + depth, column, width)
+                                                   : columns_of_block(whole, 0, column + width, width);
+            multiply_block(&block, next_b, scratch, (wki_value *)scratch + packed_b_size(whole));
+            block.addend = block.out;
+            block.beta = 1;
         }
     }
 }

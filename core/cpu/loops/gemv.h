@@ -7,6 +7,15 @@
 /* This many rows or columns of the matrix are read side by side, for independent sums and fewer stores. */
 enum { LINES_AT_ONCE = 4 };
 
+/* out = alpha * sums + beta * addend, for one row. */
+WKI_INLINE void finish_row(wki_value *out, const wki_value *sums, const wki_value *addend, int64_t count,
+                           wki_value alpha, wki_value beta) {
+    INDEPENDENT for (int64_t i = 0; i < count; i++) {
+        wki_value product = wki_formula_mul(alpha, sums[i], 0, 0);
+        out[i] = addend ? WKI_MULTIPLY_ADD(beta, addend[i], product) : product;
+    }
+}
+
 /* sums[j] += x . column j, for `lines` contiguous columns. */
 WKI_INLINE void add_dots(int lines, wki_value *sums, const wki_value *x, wki_matrix b, int64_t depth) {
     vector partial[LINES_AT_ONCE][2];
@@ -75,7 +84,7 @@ static void vector_times_block(wki_value *sums, const wki_value *x, wki_matrix b
 
 static void gemv(const wki_gemm *product) {
     /* Slices of k bound each chain of additions, and with it the rounding error of a very long product. */
-    const int64_t depth = product->b.row_stride == 1 ? 2 * LANES * MAX_DEPTH : MAX_DEPTH;
+    const int64_t depth = product->b.row_stride == 1 ? 2 * LANES * SLICE_DEPTH : SLICE_DEPTH;
     wki_value sums[WKI_BLOCK];
     for (int64_t column = 0; column < product->n; column += WKI_BLOCK) {
         int64_t width = wki_min(WKI_BLOCK, product->n - column);

@@ -12,6 +12,7 @@
 const wki_loops WKI_TABLE_NAME(wki_loops, WKI_VARIANT) = {
     .dtype = _Generic((wki_value)0, float: WK_F32, double: WK_F64, int64_t: WK_I64),
     .size = sizeof(wki_value),
+    .lanes = LANES,
     .load = load,
     .store = store,
     WKI_NUMERIC_FORMULAS(MAP_ENTRY)
@@ -20,8 +21,6 @@ const wki_loops WKI_TABLE_NAME(wki_loops, WKI_VARIANT) = {
     .gemm = gemm,
     .gemm_scratch = gemm_scratch,
     .gemv = gemv,
-    .tile_rows = TILE_ROWS,
-    .tile_columns = TILE_COLUMNS,
 #if WKI_COMPUTE_IS_REAL
     WKI_REAL_FORMULAS(MAP_ENTRY)
     .power_sum = power_sum,

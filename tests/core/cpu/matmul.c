@@ -93,10 +93,22 @@ KERNEL_TEST(every_small_size_works_in_any_layout_with_any_addend) {
     }
 }
 
-/* Each size passes a limit of the blocking: several slices of k, blocks of a, blocks of b, or a vector's blocks. */
+/* The widest tile has four vectors of 16 values. */
+KERNEL_TEST(every_size_of_tile_works) {
+    for (int64_t m = 2; m <= 7; m++) {
+        for (int64_t n = 36; n <= 80; n++) {
+            check_any_way(cpu, WK_INTS(m, 19), WK_INTS(19, n), WK_F32);
+            check_product(cpu,
+                          (product){WK_INTS(m, 5), WK_INTS(5, n), WK_F32, .addend = (addend_kind)(n % ADDEND_KINDS)});
+        }
+    }
+}
+
+/* Each size passes a limit of the blocking: several slices or stretches of k, groups of a's rows, blocks of b, or a
+ * vector's blocks. */
 KERNEL_TEST(large_sizes_work_in_every_transposition) {
-    const int64_t sizes[][3] = {{20, 700, 45}, {401, 50, 37}, {197, 9, 1043},
-                                {1, 650, 531}, {531, 650, 1}, {1, 6001, 5}};
+    const int64_t sizes[][3] = {{20, 700, 77},  {401, 50, 37}, {197, 9, 1043}, {35, 507, 300}, {5, 60, 160},
+                                {13, 2051, 18}, {1, 650, 531}, {531, 650, 1},  {1, 6001, 5}};
     for (size_t s = 0; s < COUNT_OF(sizes); s++) {
         for (int how = 0; how < 8; how++) {
             wk_dtype dtype = how < 4 ? WK_F32 : (how < 7 ? WK_F64 : WK_I64);

@@ -115,6 +115,12 @@ static void run_products(const inputs *in, results *r) {
         wki_array bias = viewed(source, WK_INTS(n), WK_INTS(1));
         in->cpu->matmul(&(wki_matmul_args){take(r, WK_INTS(m, n), source.dtype), a, b, bias, 0.3, 0.7});
     }
+    /* A weight's gradient, whose long sum is cut into stretches. */
+    const int64_t samples = (int64_t)ROWS * COLUMNS / 50;
+    wki_array grad = viewed(in->single, WK_INTS(41, samples), WK_INTS(1, 50));
+    wki_array x = viewed(in->single, WK_INTS(samples, 35), WK_INTS(35, 1));
+    ck_assert_int_ge(samples, 1024);
+    in->cpu->matmul(&(wki_matmul_args){.out = take(r, WK_INTS(41, 35), WK_F32), .a = grad, .b = x, .alpha = 1});
 }
 
 static void run_batch_norms(const inputs *in, results *r) {
