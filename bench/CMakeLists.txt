@@ -23,6 +23,9 @@ if(WICK_WITH_OPENMP)
   target_link_libraries(wick-bench-machine PRIVATE wick_bench_support OpenMP::OpenMP_C m)
 endif()
 
+add_library(wick_bench_onednn MODULE peers/onednn_products.c)
+target_link_libraries(wick_bench_onednn PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/checkpoint/CMakeLists.txt)
   add_subdirectory(checkpoint)
 endif()

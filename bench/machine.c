@@ -1,22 +1,34 @@
 /* wick-bench-machine: the two limits that a step can meet, measured with no library in the way. It prints one line of
  * JSON: float32 multiply-adds in registers, and the bandwidth of an optimizer's pattern of access over so much memory.
- */
+ * It uses the widest vectors that the processor has, unless WICK_CPU_ISA is avx2. */
 #include <math.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "measure.h"
 
 /* More independent chains than any processor needs to keep its multiply-add units busy, and no more than fit in its
  * registers. */
-enum { CHAINS = 12, ROUNDS = 1 << 20, STREAMS = 4, TRIES = 5 };
+#ifdef __aarch64__
+enum { CHAINS = 24 };
+#else
+enum { CHAINS = 12 };
+#endif
+enum { ROUNDS = 1 << 20, STREAMS = 4, TRIES = 5 };
 
 static volatile float factor = 0.5F;
 
-/* Each returns its floating-point operations. The build lets the compiler fuse the multiply and the add. */
-#define DEFINE_BURN(name, attributes, bytes) \
-    attributes static double name(void) { \
+typedef struct {
+    float *values;
+    size_t length; /* of each stream */
+} streams;
+
+/* The first returns its floating-point operations; the build lets the compiler fuse the multiply and the add. The
+ * second reads a part of four streams and writes three of them back. */
+#define DEFINE_LOOPS(isa, attributes, bytes) \
+    attributes static double burn_##isa(void) { \
         typedef float vector __attribute__((vector_size(bytes))); \
         const vector half = (vector){0} + factor; \
         vector chains[CHAINS]; \
@@ -24,7 +36,7 @@ static volatile float factor = 0.5F;
             chains[i] = half + (float)i; \
         } \
         for (int round = 0; round < ROUNDS; round++) { \
-            for (int i = 0; i < CHAINS; i++) { \
+            _Pragma("GCC unroll 24") for (int i = 0; i < CHAINS; i++) { \
                 chains[i] = chains[i] * half + half; \
             } \
         } \
@@ -33,51 +45,55 @@ static volatile float factor = 0.5F;
             sink = sink + chains[i]; \
         } \
         return 2.0 * ROUNDS * CHAINS * (bytes) / sizeof(float); \
+    } \
+    attributes static void stream_##isa(streams s, size_t first, size_t end) { \
+        _Pragma("omp simd") for (size_t i = first; i < end; i++) { \
+            float term = s.values[3 * s.length + i]; \
+            s.values[i] += term; \
+            s.values[s.length + i] += term; \
+            s.values[2 * s.length + i] += term; \
+        } \
     }
 
-DEFINE_BURN(burn_baseline, , 16)
+DEFINE_LOOPS(baseline, , 16)
 #ifdef __x86_64__
-DEFINE_BURN(burn_avx2, __attribute__((target("avx2,fma"))), 32)
-DEFINE_BURN(burn_avx512, __attribute__((target("avx512f"))), 64)
+DEFINE_LOOPS(avx2, __attribute__((target("avx2,fma"))), 32)
+DEFINE_LOOPS(avx512, __attribute__((target("avx512f"))), 64)
 #endif
 
-static double burn(void) {
+typedef struct {
+    double (*burn)(void);
+    void (*stream)(streams s, size_t first, size_t end);
+} loops;
+
+static loops widest_loops(void) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f")) {
-        return burn_avx512();
+    const char *limit = getenv("WICK_CPU_ISA");
+    if (__builtin_cpu_supports("avx512f") && !(limit && strcmp(limit, "avx2") == 0)) {
+        return (loops){burn_avx512, stream_avx512};
     }
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        return burn_avx2();
+        return (loops){burn_avx2, stream_avx2};
     }
 #endif
-    return burn_baseline();
+    return (loops){burn_baseline, stream_baseline};
 }
 
 static bool burn_on_all_threads(void *user) {
     double flops = 0;
 #pragma omp parallel reduction(+ : flops)
-    flops += burn();
+    flops += widest_loops().burn();
     *(double *)user = flops;
     return true;
 }
 
-typedef struct {
-    float *values;
-    size_t length; /* of each stream */
-} streams;
-
-/* Reads four streams and writes three of them back. */
 static bool stream_on_all_threads(void *user) {
     const streams *s = user;
-    float *a = s->values;
-    float *b = a + s->length;
-    float *c = b + s->length;
-    const float *d = c + s->length;
-#pragma omp parallel for simd schedule(static)
-    for (size_t i = 0; i < s->length; i++) {
-        a[i] += d[i];
-        b[i] += d[i];
-        c[i] += d[i];
+#pragma omp parallel
+    {
+        size_t part = (size_t)omp_get_thread_num();
+        size_t parts = (size_t)omp_get_num_threads();
+        widest_loops().stream(*s, s->length * part / parts, s->length * (part + 1) / parts);
     }
     return true;
 }
@@ -86,7 +102,7 @@ static bool stream_on_all_threads(void *user) {
 static double best_ms(bench_task task) {
     double best = INFINITY;
     for (int i = 0; i < TRIES; i++) {
-        best = fmin(best, bench_median_ms(task, 0.1));
+        best = fmin(best, bench_median_ms(task, 0.05));
     }
     return best;
 }

@@ -72,6 +72,7 @@ static void print_result(const workload *chosen, workload_settings settings, wor
     printf("\"samples_per_s\": %.6g, \"ranks\": %d, \"threads\": %d, \"isa\": \"%s\", ",
            1e3 * (double)result.samples / result.ms_per_step, wk_comm_size(settings.comm), wk_get_num_threads(),
            wk_cpu_isa());
+    printf("\"batch_size\": %" PRId64 ", ", result.samples / wk_comm_size(settings.comm));
     printf("\"parameters\": %" PRId64 ", \"flops\": %" PRId64 ", \"bytes\": %" PRId64 "}\n", result.parameters,
            result.flops, result.bytes);
 }

@@ -6,9 +6,10 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from .sides import PEERS, PYTHON, measure, run
+from .sides import PEERS, PYTHON, measure, run, table_head, table_row
 
 WORKLOAD = "resnet"
+MAX_ROUNDS = 3  # each starts three Pythons
 # Shared memory and loopback only.
 MPI_FLAGS = "--mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo -x GLOO_SOCKET_IFNAME=lo"
 
@@ -27,11 +28,10 @@ def compare_ranks(options: argparse.Namespace) -> None:
             "PyTorch DDP": [PYTHON, PEERS / "steps.py", *arguments, "--rendezvous", Path(folder, "ranks")],
         }
         commands = sides | {f"{name}, 2": [*launcher(2), *command] for name, command in sides.items()}
-        results = measure("ranks", commands, options.rounds)
+        results = measure("ranks", commands, min(options.rounds, MAX_ROUNDS))
     rates = {name: statistics.median(r["samples_per_s"] for r in runs) for name, runs in results.items()}
-    print(f"\n{WORKLOAD}, samples a second, one thread a rank")
-    print(f"  {'':16}{'1 rank':>10}{'2 ranks':>10}{'ratio':>8}")
+    table_head(f"`{WORKLOAD}`, samples a second", "One rank", "Two ranks", "Ratio")
     for name in sides:
         one, two = rates[name], rates[f"{name}, 2"]
-        print(f"  {name:16}{one:10.0f}{two:10.0f}{two / one:8.2f}")
+        table_row(name, f"{one:,.0f}", f"{two:,.0f}", f"{two / one:.2f}")
     print("\n" + run(*launcher(2), options.build / "bin" / "wick-allreduce"), end="", flush=True)

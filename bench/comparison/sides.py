@@ -1,20 +1,22 @@
 """Building the two sides, and running them in turn."""
 
-import argparse
+import contextlib
 import json
+import math
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "bench" / "peers"
 PYTHON = os.environ.get("PYTHON", "python3")
-# On the CPU it runs only when it is named, as it is. A GPU gets a batch that fills it, in mixed precision.
-LARGE_MODEL = "gpt2"
-LARGE_MODEL_ON_GPU = ["--precision", "bf16", "--batch-size", "8", "--tokens", "1024"]
+# With this flag steps.py stays for all rounds, since it takes seconds to start, and more to load a compiled model.
+ON_REQUEST = "--on-request"
 
+Command = list[object]
 Result = dict[str, Any]
 
 
@@ -65,33 +67,59 @@ def build_wick(build: Path, targets: list[str]) -> None:
     run("cmake", "--build", build, "--parallel", len(os.sched_getaffinity(0)), "--target", *targets)
 
 
-def contenders(workload: str, libtorch: Path | None, options: argparse.Namespace) -> dict[str, list[object]]:
-    arguments = [workload, "--threads", options.threads, "--seconds", options.seconds, "--device", options.device]
-    if workload == LARGE_MODEL and options.device == "cuda":
-        arguments += LARGE_MODEL_ON_GPU
-    python = [PYTHON, PEERS / "steps.py", *arguments]
-    commands: dict[str, list[object]] = {
-        "Wick": [options.build / "bin" / "wick-bench", *arguments],
-        "Python, fused": python,
-    }
-    if libtorch and workload != LARGE_MODEL:
-        commands["libtorch, fused"] = [libtorch, workload, options.threads, options.seconds, "fused"]
-    # libtorch's unfused AdamW makes many passes over memory, which would only lengthen the run.
-    if libtorch and workload not in ("update-large", LARGE_MODEL):
-        commands["libtorch, stock"] = [libtorch, workload, options.threads, options.seconds, "stock"]
-    if options.compile and not workload.startswith("update"):
-        commands["torch.compile"] = [*python, "--compile"]
-    return commands
+@contextlib.contextmanager
+def side(command: Command) -> Iterator[Callable[[], Result]]:
+    """Gives a function that takes one round's measurement."""
+    if ON_REQUEST not in command:
+        yield lambda: run_json(*command)
+        return
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def request() -> Any:
+            assert process.stdin and process.stdout
+            with contextlib.suppress(BrokenPipeError):
+                os.write(process.stdin.fileno(), b"\n")
+            line = process.stdout.readline()
+            return json.loads(line) if line else sys.exit(f"compare: status {process.wait()} from {' '.join(words)}")
+
+        yield request
 
 
-def measure(workload: str, commands: dict[str, list[object]], rounds: int) -> dict[str, list[Result]]:
+def measure(
+    workload: str, commands: dict[str, Command], rounds: int, patience: float = math.inf
+) -> dict[str, list[Result]]:
+    """Runs the sides in turn. It ends early, before a round that would take it past `patience` seconds of steps."""
     results: dict[str, list[Result]] = {name: [] for name in commands}
-    for round_index in range(rounds):
-        say(f"{workload}: round {round_index + 1} of {rounds}")
-        for name, command in commands.items():
-            results[name].append(run_json(*command))
+    with contextlib.ExitStack() as running:
+        sides: dict[str, Callable[[], Result]] = {}
+        for round_index in range(rounds):
+            say(f"{workload}: round {round_index + 1}")
+            for name, command in commands.items():
+                if name not in sides:  # a side that is starting up would disturb another's measurement
+                    sides[name] = running.enter_context(side(command))
+                results[name].append(sides[name]())
+            spent = sum(least_seconds(result) for runs in results.values() for result in runs)
+            if spent * (round_index + 2) / (round_index + 1) > patience:
+                break
     wick = results["Wick"][0]
     for name, runs in results.items():
         if runs[0]["parameters"] != wick["parameters"]:
             sys.exit(f"compare: {workload} has {runs[0]['parameters']} parameters in {name}, not {wick['parameters']}")
     return results
+
+
+def least_seconds(result: Result) -> float:
+    """However short a round is asked to be, it takes one step to warm up and times three."""
+    return 4 * float(result["ms_per_step"]) / 1e3
+
+
+def table_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def table_head(*titles: str) -> None:
+    """Starts a table in Markdown."""
+    print()
+    table_row(*titles)
+    print("|---" * len(titles) + "|")

@@ -1,9 +1,10 @@
-"""The workloads of wick-bench in PyTorch, measured as measure.c measures. Prints one line of JSON."""
+"""The workloads of wick-bench in PyTorch, measured as measure.c measures. Prints a line of JSON."""
 
 import argparse
 import json
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -51,6 +52,10 @@ class Task(NamedTuple):
     samples: int = 0
 
 
+def adamw(parameters: list[Any]) -> Any:
+    return torch.optim.AdamW(parameters, fused=True, capturable=parameters[0].is_cuda)
+
+
 def updater(parameters: list[Any], optimizer: Any) -> Callable[[], None]:
     def update() -> None:
         nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
@@ -61,11 +66,10 @@ def updater(parameters: list[Any], optimizer: Any) -> Callable[[], None]:
 
 def training_task(settings: argparse.Namespace) -> Task:
     shape = [settings.batch_size or MODELS[settings.workload][0], *MODELS[settings.workload][1:]]
-    layout = torch.contiguous_format if settings.channels_first else torch.channels_last
-    model = model_named(settings.workload.removesuffix("-single")).to(memory_format=layout)
+    model = model_named(settings.workload.removesuffix("-single")).to(memory_format=torch.channels_last)
     model.train(settings.workload != "mlp-single")  # BatchNorm can take no statistics of one sample
     parameters = list(model.parameters())
-    optimizer = torch.optim.AdamW(parameters, fused=True)
+    optimizer = adamw(parameters)
     if settings.workload.startswith("gpt"):
         classes = model.wte.num_embeddings
         batch = torch.randint(classes, (shape[0], settings.tokens or shape[1]))
@@ -73,7 +77,7 @@ def training_task(settings: argparse.Namespace) -> Task:
     else:
         classes = model[-1].out_features
         batch = torch.randn(shape)
-        batch = batch.to(memory_format=layout) if batch.dim() == 4 else batch
+        batch = batch.to(memory_format=torch.channels_last) if batch.dim() == 4 else batch
         targets = torch.zeros(shape[0], dtype=torch.int64)
 
     if distributed.is_initialized():
@@ -101,7 +105,7 @@ def update_task(shapes: list[tuple[int, ...]]) -> Task:
     grads = [torch.rand(shape) for shape in shapes]
     for parameter, grad in zip(parameters, grads, strict=True):
         parameter.grad = grad
-    update = updater(parameters, torch.optim.AdamW(parameters, fused=True))
+    update = updater(parameters, adamw(parameters))
     # Clipping has brought the norm down to 1. Doubling it gives each step the same work.
     return Task(lambda: torch._foreach_mul_(grads, 2.0), update, parameters)
 
@@ -138,7 +142,7 @@ def peak_rss_mib() -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
 
 
-def main() -> None:
+def parse_arguments(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=[*MODELS, *TENSOR_LISTS, "copy"])
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
@@ -148,39 +152,48 @@ def main() -> None:
     parser.add_argument("--tokens", type=int)
     parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--compile", action="store_true", help="the model and the loss")
-    parser.add_argument("--channels-first", action="store_true", help="for images (default: channels last)")
+    parser.add_argument("--on-request", action="store_true", help="measure once for each line of standard input")
     parser.add_argument("--rendezvous", type=Path, help="under mpirun: a file through which the ranks find each other")
-    settings = parser.parse_args()
+    return parser.parse_args(arguments)
 
-    rank, ranks = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0")), int(os.environ.get("OMPI_COMM_WORLD_SIZE", "1"))
-    if ranks > 1:
-        distributed.init_process_group("gloo", settings.rendezvous.as_uri(), rank=rank, world_size=ranks)
-    on_gpu = settings.device == "cuda"
+
+def make_task(settings: argparse.Namespace) -> Task:
     torch.set_num_threads(settings.threads)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False  # float32 means float32 on both sides
     with torch.device(settings.device):
         if settings.workload in MODELS:
-            task = training_task(settings)
-        else:
-            task = update_task(TENSOR_LISTS[settings.workload]) if settings.workload in TENSOR_LISTS else copy_task()
-    wait = torch.cuda.synchronize if on_gpu else lambda: None
-    run_for(task, wait, 0, 1)  # compiling does not count as warming up
+            return training_task(settings)
+        return update_task(TENSOR_LISTS[settings.workload]) if settings.workload in TENSOR_LISTS else copy_task()
+
+
+def median_ms(task: Task, settings: argparse.Namespace) -> float:
+    wait = torch.cuda.synchronize if settings.device == "cuda" else lambda: None
+    if settings.compile:
+        run_for(task, wait, 0, 1)  # compiling does not count as warming up
     run_for(task, wait, settings.seconds / 4, 1)
-    ms_per_step = run_for(task, wait, settings.seconds, 3)
-    result = {
-        "ms_per_step": ms_per_step,
-        "samples_per_s": 1e3 * ranks * task.samples / ms_per_step,
-        "rss_mib": peak_rss_mib(),
-        "device_mib": torch.cuda.max_memory_allocated() / 2**20 if on_gpu else None,
-        "device": torch.cuda.get_device_name() if on_gpu else "cpu",
-        "parameters": sum(parameter.numel() for parameter in task.parameters),
-    }
+    return run_for(task, wait, settings.seconds, 3)
+
+
+def main() -> None:
+    settings = parse_arguments()
+    rank, ranks = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0")), int(os.environ.get("OMPI_COMM_WORLD_SIZE", "1"))
+    if ranks > 1:
+        distributed.init_process_group("gloo", settings.rendezvous.as_uri(), rank=rank, world_size=ranks)
+    task = make_task(settings)
+    for _ in sys.stdin if settings.on_request else ["once"]:
+        ms_per_step = median_ms(task, settings)
+        result = {
+            "ms_per_step": ms_per_step,
+            "samples_per_s": 1e3 * ranks * task.samples / ms_per_step,
+            "rss_mib": peak_rss_mib(),
+            "parameters": sum(parameter.numel() for parameter in task.parameters),
+        }
+        if rank == 0:
+            print(json.dumps(result), flush=True)
     if ranks > 1:
         distributed.destroy_process_group()
-    if rank == 0:
-        print(json.dumps(result))
-        if ranks > 1:
+        if rank == 0:
             settings.rendezvous.unlink(missing_ok=True)  # the next run may name the same file
 
 
