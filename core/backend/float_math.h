@@ -11,9 +11,11 @@
 
 /* a * b + c, rounded once where the hardware can do that. Elsewhere fma() is a slow library call. */
 #if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define WKI_HAS_FMA 1
 #define WKI_FMAF(a, b, c) fmaf(a, b, c)
 #define WKI_FMA(a, b, c) fma(a, b, c)
 #else
+#define WKI_HAS_FMA 0
 #define WKI_FMAF(a, b, c) ((a) * (b) + (c))
 #define WKI_FMA(a, b, c) ((a) * (b) + (c))
 #endif

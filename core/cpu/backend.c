@@ -31,6 +31,10 @@ static bool has_avx512(void) {
 
 /* Integer work is too small a part of training to be worth a third copy of its loops. */
 #define wki_loops_avx512_i64 wki_loops_avx2_i64
+#elif defined(__aarch64__)
+/* NEON is in the baseline, and its integer loops would be the portable ones. */
+#define has_neon has_portable
+#define wki_loops_neon_i64 wki_loops_portable_i64
 #endif
 
 #define DECLARE_TABLES(isa, _) \

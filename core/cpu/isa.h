@@ -11,6 +11,8 @@
 /* The fastest first. */
 #ifdef __x86_64__
 #define WKI_EACH_ISA(X, argument) X(avx512, argument) X(avx2, argument) X(portable, argument)
+#elif defined(__aarch64__)
+#define WKI_EACH_ISA(X, argument) X(neon, argument) X(portable, argument)
 #else
 #define WKI_EACH_ISA(X, argument) X(portable, argument)
 #endif

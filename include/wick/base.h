@@ -90,9 +90,9 @@ WK_API bool wk_dtype_is_floating_point(wk_dtype dtype);
 WK_API void wk_set_num_threads(int count);
 WK_API int wk_get_num_threads(void);
 
-/* The kernels in use: "avx512" or "avx2", on an x86-64 processor that has them, or "portable". The environment variable
- * WICK_CPU_ISA, read once, overrides the choice; if it names kernels that this machine cannot run, this returns NULL
- * and every op fails. */
+/* The kernels in use: "avx512" or "avx2", on an x86-64 processor that has them, "neon" on 64-bit Arm, or "portable".
+ * The environment variable WICK_CPU_ISA, read once, overrides the choice; if it names kernels that this machine cannot
+ * run, this returns NULL and every op fails. */
 WK_API const char *wk_cpu_isa(void);
 
 /* Optional: gives cached memory back to the system, and ends MPI if Wick started it, as exit also does. MPI cannot

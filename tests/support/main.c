@@ -1,4 +1,4 @@
-/* The main function of every suite. An argument runs only the tests whose names hold it. */
+/* The main function of every suite. Only the tests run whose names hold each argument WORD, and no -WORD. */
 #include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
@@ -52,6 +52,14 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
+static bool is_chosen(const char *name, char **words, int count) {
+    bool chosen = true;
+    for (int i = 0; i < count; i++) {
+        chosen &= words[i][0] == '-' ? !strstr(name, words[i] + 1) : strstr(name, words[i]) != NULL;
+    }
+    return chosen;
+}
+
 int main(int argc, char **argv) {
     const char *temporary = getenv("TMPDIR");
     snprintf(root, sizeof root, "%s/wick-XXXXXX", temporary ? temporary : "/tmp");
@@ -66,7 +74,7 @@ int main(int argc, char **argv) {
     tcase_add_checked_fixture(all, set_up, tear_down);
     tcase_set_timeout(all, TIMEOUT_SECONDS);
     for (int i = 0; i < test_count; i++) {
-        if (argc < 2 || strstr(tests[i].test->name, argv[1])) {
+        if (is_chosen(tests[i].test->name, argv + 1, argc - 1)) {
             tcase_add_loop_test(all, tests[i].test, 0, tests[i].runs);
         }
     }

@@ -11,8 +11,16 @@ enum { LANES = sizeof(vector) / sizeof(wki_value), REGISTERS = 16 };
 /* The matrix product's tile: 12 sums, 2 vectors of b, 1 of a and 1 product fill 16 registers. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 2 };
 
+/* It rounds as WKI_MULTIPLY_ADD does, so that a value has the same bits in a loop's tail as in a whole vector. */
 WKI_INLINE vector vector_multiply_add(vector a, vector b, vector c) {
+#if WKI_HAS_FMA && WKI_COMPUTE_IS_REAL
+    for (int lane = 0; lane < LANES; lane++) {
+        c[lane] = WKI_MULTIPLY_ADD(a[lane], b[lane], c[lane]);
+    }
+    return c;
+#else
     return a * b + c;
+#endif
 }
 
 /* These touch the memory of the first `count` lanes only, from 0 to LANES of them. The other lanes load as 0. */

@@ -4,6 +4,8 @@
 
 #ifdef __SSE2__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 /* One of Philox's words for each of several counters, in the low half of a lane. The high half may hold anything. */
@@ -20,6 +22,8 @@ WKI_INLINE words widening_product(words a, uint32_t b) {
     return (words)_mm256_mul_epu32((__m256i)a, _mm256_set1_epi64x(b));
 #elif defined(__SSE2__)
     return (words)_mm_mul_epu32((__m128i)a, _mm_set1_epi64x(b));
+#elif defined(__aarch64__)
+    return (words)vmull_n_u32(vmovn_u64((uint64x2_t)a), b);
 #else
     return (a & UINT32_MAX) * b;
 #endif

@@ -13,13 +13,19 @@ int isa_count(void) {
     bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
     return 1 + has_avx2 + has_avx512;
+#elif defined(__aarch64__)
+    return 2;
 #else
     return 1;
 #endif
 }
 
 const char *isa_name(int index) {
+#ifdef __aarch64__
+    static const char *const names[] = {"portable", "neon"};
+#else
     static const char *const names[] = {"portable", "avx2", "avx512"};
+#endif
     return names[index];
 }
 

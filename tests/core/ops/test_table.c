@@ -24,8 +24,14 @@ static void run_check(const op_check *check) {
     ck_assert_msg(run.calls > 0 || getenv("OP"), "%s: nothing ran", check->name);
 }
 
-TEST_EACH(every_row_passes_each_check, OP_CHECK_COUNT) {
-    run_check(&op_checks[_i]);
+/* It has a name of its own, so that an emulator can run it alone. */
+TEST(every_row_gives_pytorchs_values) {
+    ck_assert(op_checks[0].check == op_check_reference);
+    run_check(&op_checks[0]);
+}
+
+TEST_EACH(every_row_passes_each_other_check, OP_CHECK_COUNT - 1) {
+    run_check(&op_checks[_i + 1]);
 }
 
 static void call_and_differentiate(void *user) {

@@ -1,0 +1,5 @@
+# A toolchain file for 64-bit Arm Linux, with Debian's cross compilers. scripts/arm-check uses it.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
