@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 # project() gets no version, because CMake would pass it on to an including project that has none of its own.
 project(Wick LANGUAGES C)
-set(wick_description "A training microframework in C")
+set(wick_description "Microframework for training neural networks from C")
 file(STRINGS include/wick/base.h wick_version REGEX "^#define WK_VERSION_(MAJOR|MINOR|PATCH) ")
 list(TRANSFORM wick_version REPLACE ".* " "")
 list(GET wick_version 0 wick_major_version)

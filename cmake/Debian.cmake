@@ -34,8 +34,6 @@ endmacro()
 
 set(library_package libwick${wick_major_version})
 wick_add_debian_package(runtime ${library_package} libs "the shared library")
-file(WRITE ${generated}/triggers "activate-noawait ldconfig\n")
-set(CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${generated}/triggers)
 
 wick_add_debian_package(development libwick-dev libdevel "the headers, the static library and the manual")
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "libc6-dev | libc-dev")

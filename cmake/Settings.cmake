@@ -33,6 +33,9 @@ endfunction()
 
 # The builder's own flags may ask for fast math, which would remove the checks for NaN. And a fused multiply-add that
 # the compiler may or may not choose would make results depend on its mood.
+if(CMAKE_C_COMPILER_ID MATCHES Clang)
+  wick_host_options(-ffp-contract=off) # first, or it warns when it leaves fast math's setting
+endif()
 wick_host_options(-fno-fast-math -ffp-contract=off)
 if(WICK_TOP_LEVEL OR WICK_WERROR)
   wick_host_options(-Wall -Wextra -Wshadow -Wvla -Wundef -Wformat=2 -Wno-format-nonliteral
