@@ -4,12 +4,39 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 # Debian's names.
-# shellcheck disable=SC2034 # the scripts that source this file use it
 build_packages=(gcc libc6-dev cmake ninja-build libhdf5-dev zlib1g-dev libjansson-dev libopenmpi-dev openmpi-bin
-    dataset-fashion-mnist)
+    libdlpack-dev dataset-fashion-mnist)
+test_packages=("${build_packages[@]}" g++ check pkg-config)
+# Each release of the linters formats and warns a little differently, so their versions are fixed.
+# shellcheck disable=SC2034 # the scripts that source this file use it
+lint_packages=("${test_packages[@]}" git clang-14 clang-format-14 clang-tidy-14 libomp-14-dev libopenblas-dev shellcheck
+    python3-venv)
 
 say() {
     echo "$(basename "$0"): $*" >&2
+}
+
+# usage: the calling script's first comment, which starts with its command line.
+usage() {
+    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" | sed '1s/^/usage: /'
+}
+
+# answer_help ARGUMENT...: ends the script if they ask for help. refuse_usage ends it for any other wrong use.
+answer_help() {
+    if [[ " $* " == *" -h "* || " $* " == *" --help "* ]]; then
+        usage
+        exit 0
+    fi
+}
+refuse_usage() {
+    usage >&2
+    exit 2
+}
+
+# fail MESSAGE
+fail() {
+    say "$@"
+    exit 1
 }
 
 # need_packages NAME...: installs those that are missing. Without apt it can only list them, and hope.
@@ -66,4 +93,15 @@ run_tests() {
     # Suites run side by side and start more threads than there are cores, so an idle thread must not spin.
     OMP_WAIT_POLICY=passive ctest --test-dir "$root/$folder" --parallel "$(nproc)" --output-on-failure \
         --no-tests=error "$@"
+}
+
+# quietly COMMAND...: shows its output only if it fails. prints PATTERN COMMAND...: also if that has no match.
+quietly() {
+    prints '' "$@"
+}
+prints() {
+    local pattern=$1 output
+    shift
+    output=$("$@" 2>&1) || fail "this failed: $*"$'\n'"$output"
+    [[ $output =~ $pattern ]] || fail "this did not print '$pattern': $*"$'\n'"$output"
 }
