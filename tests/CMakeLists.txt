@@ -29,7 +29,7 @@ function(wick_add_suite name)
 endfunction()
 
 foreach(directory core core/cpu core/ops core/programs nn optim cuda optim/cuda train/checkpoint train/data train/loop
-    examples models dist tools selftest bench fuzz embedding docs abi)
+    examples models dist tools selftest bench fuzz embedding docs abi install)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt)
     add_subdirectory(${directory})
   endif()
