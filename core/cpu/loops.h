@@ -33,6 +33,25 @@ typedef struct {
     double alpha, beta;
 } wki_gemm;
 
+static inline wki_matrix wki_transposed(wki_matrix matrix) {
+    return (wki_matrix){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+/* The same product as out' = b' a'. */
+static inline wki_gemm wki_transposed_gemm(const wki_gemm *g) {
+    return (wki_gemm){.out = wki_transposed(g->out),
+                      .a = wki_transposed(g->b),
+                      .b = wki_transposed(g->a),
+                      .addend = wki_transposed(g->addend),
+                      .m = g->n,
+                      .n = g->m,
+                      .k = g->k,
+                      .alpha = g->alpha,
+                      .beta = g->beta};
+}
+
+typedef void wki_thin_loop(const wki_gemm *gemm);
+
 /* The softmax of x is exp(x - max) / sum. */
 typedef struct {
     double max, sum;
@@ -63,8 +82,9 @@ typedef struct {
      * cheaply at whole vectors. `scratch` has gemm_scratch(gemm) bytes, which is no less than any part needs. */
     void (*gemm)(const wki_gemm *gemm, void *scratch);
     size_t (*gemm_scratch)(const wki_gemm *gemm);
-    /* The same for m = 1, where `a` is contiguous and so are the rows or the columns of `b`. */
-    void (*gemv)(const wki_gemm *gemm);
+    /* The same with no packing, where the rows of `a` are contiguous. `dots` is for a small m or n and contiguous
+     * columns of `b`, and `gemv` for m = 1 and contiguous rows. */
+    wki_thin_loop *dots, *gemv;
 
     /* The rest are for the real types only. */
 

@@ -7,8 +7,8 @@
 enum { OUT, A, B, ADDEND, OPERANDS };
 
 enum {
-    /* Multiply-adds a cycle, roughly, in a product with a vector, which waits for memory. */
-    GEMV_RATE = 4,
+    /* Values read a cycle, roughly, which bounds a thin product. Any other does two vectors of multiply-adds. */
+    READ_RATE = 4,
     /* A stretch of k is long enough to pay for a partial result, and there are enough for a large machine. */
     MIN_STRETCH = 512,
     MAX_STRETCHES = 64
@@ -19,7 +19,7 @@ typedef struct {
     wki_gemm gemm;                /* of the first batch */
     wki_stream batches[OPERANDS]; /* over the leading dimensions: where each matrix starts */
     int64_t batch_count;
-    bool is_gemv;
+    wki_thin_loop *thin_loop;
     /* k is cut into stretches of this length. The first goes into the result, and each other into a partial one. */
     int64_t stretch, stretches;
     char *partials;
@@ -37,10 +37,6 @@ static wki_matrix matrix_of(const wki_array *array) {
         strides[i] = d < 0 || array->sizes[d] == 1 ? 0 : array->strides[d];
     }
     return (wki_matrix){wki_array_present(array) ? array->data : NULL, strides[0], strides[1]};
-}
-
-static wki_matrix transposed(wki_matrix matrix) {
-    return (wki_matrix){matrix.data, matrix.column_stride, matrix.row_stride};
 }
 
 static bool has_contiguous_rows(wki_matrix matrix, int64_t columns) {
@@ -61,10 +57,20 @@ static wki_gemm orient(const wki_array arrays[OPERANDS], bool *swapped) {
                   1,
                   0};
     *swapped = g.out.row_stride == 1 && g.out.column_stride != 1;
-    if (!*swapped) {
-        return g;
+    return *swapped ? wki_transposed_gemm(&g) : g;
+}
+
+/* The loop for a product that is better left unpacked, or NULL. Each dot product ends by adding up a vector, which only
+ * a long one pays for. */
+static wki_thin_loop *thin_loop_for(const wki_gemm *g, const wki_loops *loops) {
+    const int64_t few = wki_min(g->m, g->n);
+    if (g->a.column_stride != 1) {
+        return NULL;
     }
-    return (wki_gemm){transposed(g.out), transposed(g.b), transposed(g.a), transposed(g.addend), g.n, g.m, g.k, 1, 0};
+    if (g->b.row_stride == 1 && (few == 1 || (few <= loops->lanes / 2 && g->k >= 2 * few * loops->lanes))) {
+        return loops->dots;
+    }
+    return g->m == 1 && g->b.column_stride == 1 ? loops->gemv : NULL;
 }
 
 static void *matrix_part(const product *p, int operand, wki_matrix matrix, int64_t batch, int64_t row, int64_t column) {
@@ -98,8 +104,8 @@ static void multiply_pieces(void *context, int64_t begin, int64_t end, int part)
             g.out = (wki_matrix){partial_part(p, stretch, row, column), p->gemm.n, 1};
             g.addend.data = NULL;
         }
-        if (p->is_gemv) {
-            p->loops->gemv(&g);
+        if (p->thin_loop) {
+            p->thin_loop(&g);
         } else {
             p->loops->gemm(&g, p->scratch + (size_t)part * p->scratch_per_part);
         }
@@ -166,12 +172,13 @@ static wk_status multiply(wki_array arrays[OPERANDS], double alpha, double beta)
     wki_gemm *g = &p.gemm;
     g->alpha = alpha;
     g->beta = beta;
-    p.is_gemv = g->m == 1 && g->a.column_stride == 1 && (g->b.row_stride == 1 || g->b.column_stride == 1);
+    p.thin_loop = thin_loop_for(g, p.loops);
     p.batch_count = wki_array_numel(&arrays[OUT]) / (g->m * g->n);
     cut_inner_size(&p);
 
     double work = (double)wki_array_numel(&arrays[OUT]) * (double)g->k;
-    int parts = wki_parts_for(INT64_MAX, work / (p.is_gemv ? GEMV_RATE : 2 * (double)p.loops->lanes));
+    int64_t rate = wki_min(2 * p.loops->lanes, READ_RATE * wki_min(g->m, g->n));
+    int parts = wki_parts_for(INT64_MAX, work / (double)rate);
     /* Whole matrices are the cheapest pieces, unless they are too few to share evenly. */
     int64_t matrices = p.batch_count * p.stretches;
     bool matrices_suffice = matrices % parts == 0 || matrices >= 8 * (int64_t)parts;
@@ -179,7 +186,7 @@ static wk_status multiply(wki_array arrays[OPERANDS], double alpha, double beta)
     int64_t pieces = matrices * p.row_pieces * p.column_pieces;
     parts = (int)wki_min(parts, pieces);
 
-    p.scratch_per_part = p.is_gemv ? 0 : (size_t)wki_round_up((int64_t)p.loops->gemm_scratch(g), WKI_ALIGNMENT);
+    p.scratch_per_part = p.thin_loop ? 0 : (size_t)wki_round_up((int64_t)p.loops->gemm_scratch(g), WKI_ALIGNMENT);
     int64_t partial_values = (p.stretches - 1) * g->m * g->n;
     p.scratch = wki_alloc((size_t)parts * p.scratch_per_part + (size_t)(partial_values * p.loops->size));
     if (!p.scratch) {

@@ -76,7 +76,7 @@ static void multiply_block(const wki_gemm *block, line_set next_b, wki_value *pa
     for (int64_t row = 0, rows = 0; row < block->m; row += rows) {
         const int64_t left_in_group = wki_min(block->m - row, GROUP_ROWS - row % GROUP_ROWS);
         if (packs_a && row % GROUP_ROWS == 0) {
-            pack(GROUP_ROWS, packed_a, transposed(corner(block->a, row, 0)), depth, left_in_group);
+            pack(GROUP_ROWS, packed_a, wki_transposed(corner(block->a, row, 0)), depth, left_in_group);
         }
         rows = next_band_rows(left_in_group);
         tile.a.data = packs_a ? packed_a + row % GROUP_ROWS : element_at(block->a, row, 0);
@@ -109,7 +109,7 @@ WKI_INLINE line_set columns_of_block(const wki_gemm *whole, int64_t k, int64_t c
     if (column >= whole->n) {
         return (line_set){whole->b, 0};
     }
-    return (line_set){transposed(corner(whole->b, k, column)), wki_min(width, whole->n - column)};
+    return (line_set){wki_transposed(corner(whole->b, k, column)), wki_min(width, whole->n - column)};
 }
 
 static void gemm(const wki_gemm *whole, void *scratch) {

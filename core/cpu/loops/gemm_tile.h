@@ -8,7 +8,9 @@ enum {
     /* The sums take three quarters of the registers, which leaves room for a row of b and a value of a. */
     BAND_ROWS = 6,
     PANEL_VECTORS = REGISTERS / 8,
-    PANEL_COLUMNS = PANEL_VECTORS * LANES
+    PANEL_COLUMNS = PANEL_VECTORS * LANES,
+    /* A tile of no more depth is over before the lines of its result could arrive. */
+    SHALLOW = 64
 };
 
 /* Memory that later tiles will need, which a kernel fetches a little at a time so that nothing waits for it. For every
@@ -85,8 +87,12 @@ WKI_INLINE void multiply_tile(int rows, int vectors, const tile_product *tile) {
     UNROLLED for (int r = 0; r < rows; r++) {
         UNROLLED for (int64_t v = 0; v < vectors; v++) {
             sums[r][v] = vector_of(0);
-            if (v * LANES % LINE_VALUES == 0) {
-                __builtin_prefetch(element_at(tile->out, r, 0) + v * LANES, 1);
+        }
+    }
+    if (tile->depth > SHALLOW) {
+        NOT_UNROLLED for (int r = 0; r < rows; r++) {
+            UNROLLED for (int64_t i = 0; i < (int64_t)vectors * LANES; i += LINE_VALUES) {
+                __builtin_prefetch(element_at(tile->out, r, 0) + i, 1);
             }
         }
     }

@@ -5,14 +5,14 @@
 #include "core/cpu/loops/vector.h"
 
 WKI_INLINE wki_value sum_of_lanes(vector v) {
-    wki_value lanes[LANES];
-    vector_store(lanes, v);
     UNROLLED for (int half = LANES / 2; half > 0; half /= 2) {
-        UNROLLED for (int lane = 0; lane < half; lane++) {
-            lanes[lane] += lanes[lane + half];
+        vector swapped = v;
+        UNROLLED for (int lane = 0; lane < LANES; lane++) {
+            swapped[lane] = v[lane ^ half];
         }
+        v += swapped;
     }
-    return lanes[0];
+    return (wki_value)v[0];
 }
 
 #endif

@@ -21,10 +21,6 @@ WKI_INLINE wki_matrix corner(wki_matrix matrix, int64_t row, int64_t column) {
     return matrix;
 }
 
-WKI_INLINE wki_matrix transposed(wki_matrix matrix) {
-    return (wki_matrix){matrix.data, matrix.column_stride, matrix.row_stride};
-}
-
 /* For contiguous columns, where there are at most LANES of them and of the rows. */
 WKI_INLINE void pack_corner(wki_value *restrict packed, int64_t pitch, wki_matrix from, int64_t rows, int64_t columns) {
     wki_value square[LANES * LANES];

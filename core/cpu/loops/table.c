@@ -20,6 +20,7 @@ const wki_loops WKI_TABLE_NAME(wki_loops, WKI_VARIANT) = {
     .reduce_columns = reduce_columns,
     .gemm = gemm,
     .gemm_scratch = gemm_scratch,
+    .dots = dots,
     .gemv = gemv,
 #if WKI_COMPUTE_IS_REAL
     WKI_REAL_FORMULAS(MAP_ENTRY)

@@ -104,6 +104,38 @@ KERNEL_TEST(every_size_of_tile_works) {
     }
 }
 
+/* A linear layer with few samples or few outputs. */
+KERNEL_TEST(thin_products_work_at_every_size) {
+    for (int64_t few = 1; few <= 9; few++) {
+        for (int64_t many = 9; many <= 12; many++) {
+            int64_t k = 32 * few + (few * 4 + many) % 16;
+            for (int how = 0; how < 6; how++) {
+                wk_dtype dtype = how < 2 ? WK_F32 : (how < 4 ? WK_F64 : WK_I64);
+                check_product(cpu, (product){WK_INTS(how % 2 ? few : many, k), WK_INTS(k, how % 2 ? many : few), dtype,
+                                             ROW_MAJOR, COLUMN_MAJOR, ROW_MAJOR,
+                                             (addend_kind)((few + many + how) % ADDEND_KINDS)});
+            }
+        }
+    }
+}
+
+/* The zeros that pad a vector turn an infinity into NaN in lanes that belong to no element. */
+KERNEL_TEST(an_infinity_reaches_only_its_own_row_and_column) {
+    const int64_t sizes[][3] = {{1, 67, 21}, {3, 99, 21}, {21, 99, 3}, {103, 67, 69}};
+    for (size_t i = 0; i < 4 * COUNT_OF(sizes); i++) {
+        const int64_t *size = sizes[i / 4];
+        wki_matmul_args args = {.out = new_array(WK_INTS(size[0], size[2]), WK_F32, ROW_MAJOR),
+                                .a = random_array(WK_INTS(size[0], size[1]), WK_F32, i % 2, 2, 2),
+                                .b = random_array(WK_INTS(size[1], size[2]), WK_F32, i / 2 % 2, 3, 3),
+                                .alpha = 1};
+        set(&args.a, length_of(&args.a) - size[1], INFINITY);
+        set(&args.b, size[2] - 1, -INFINITY);
+        wki_array expected = reference(&args);
+        assert_runs(cpu->matmul(&args));
+        assert_array(&args.out, &expected, 0);
+    }
+}
+
 /* Each size passes a limit of the blocking: several slices or stretches of k, groups of a's rows, blocks of b, or a
  * vector's blocks. */
 KERNEL_TEST(large_sizes_work_in_every_transposition) {

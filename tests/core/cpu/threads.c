@@ -105,7 +105,7 @@ static void run_lines(const inputs *in, results *r) {
 }
 
 static void run_products(const inputs *in, results *r) {
-    const int64_t sizes[][2] = {{37, 150}, {ROWS, 7}, {1, ROWS}, {ROWS, 1}};
+    const int64_t sizes[][2] = {{37, 150}, {ROWS, 7}, {1, ROWS}, {ROWS, 1}, {2, ROWS}, {ROWS, 21}};
     for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
         wki_array source = i % 2 ? in->x : in->single;
         int64_t m = sizes[i / 2][0];
