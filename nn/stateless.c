@@ -1,4 +1,4 @@
-/* Layers that are one op and hold no tensors: the activations, Flatten and Identity. */
+/* Layers that are one op and hold no tensors: the activations, Flatten, Unflatten and Identity. */
 #include <math.h>
 #include <wick/layers/activations.h>
 #include <wick/views.h>
@@ -59,6 +59,16 @@ wk_module *wk_leaky_relu_new(const wk_activation_options *options) {
     wk_module *self = wk_module_new("LeakyReLU", leaky_relu_forward, &copy, sizeof copy);
     wk_module_set_extra_repr(self, "negative_slope=%s%s", wki_repr_float(copy.negative_slope).text,
                              copy.inplace ? ", inplace=True" : "");
+    return wk_module_finish(self);
+}
+
+static wk_tensor *elu_forward(wk_module *self, wk_tensor *x) {
+    return wk_elu(x, *(const double *)wk_module_data(self));
+}
+
+wk_module *wk_elu_new(double alpha) {
+    wk_module *self = wk_module_new("ELU", elu_forward, &alpha, sizeof alpha);
+    wk_module_set_extra_repr(self, "alpha=%s", wki_repr_float(alpha).text);
     return wk_module_finish(self);
 }
 
@@ -130,6 +140,26 @@ wk_module *wk_flatten_new(int start_dim, int end_dim) {
     int dims[] = {start_dim, end_dim};
     wk_module *self = wk_module_new("Flatten", flatten_forward, dims, sizeof dims);
     wk_module_set_extra_repr(self, "start_dim=%d, end_dim=%d", start_dim, end_dim);
+    return wk_module_finish(self);
+}
+
+typedef struct {
+    int dim;
+    wk_ints sizes;
+} unflattening;
+
+static wk_tensor *unflatten_forward(wk_module *self, wk_tensor *x) {
+    const unflattening *u = wk_module_data(self);
+    return wk_unflatten(x, u->dim, u->sizes);
+}
+
+wk_module *wk_unflatten_new(int dim, wk_ints sizes) {
+    if (sizes.n < 1 || sizes.n > WK_MAX_RANK) {
+        wk_error_set(WK_ERROR_ARGUMENT, "unflatten_new(): it takes 1 to %d sizes, not %d", WK_MAX_RANK, sizes.n);
+        return NULL;
+    }
+    wk_module *self = wk_module_new("Unflatten", unflatten_forward, &(unflattening){dim, sizes}, sizeof(unflattening));
+    wk_module_set_extra_repr(self, "dim=%d, unflattened_size=%s", dim, wki_repr_tuple(sizes.v, sizes.n).text);
     return wk_module_finish(self);
 }
 

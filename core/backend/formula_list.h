@@ -17,6 +17,9 @@
     X(NEG, neg, 1) \
     X(ABS, abs, 1) \
     X(SIGN, sign, 1)               /* 0 for NaN */ \
+    X(FLOOR, floor, 1) \
+    X(CEIL, ceil, 1) \
+    X(ROUND, round, 1)             /* a half goes to the even number */ \
     X(MINIMUM, minimum, 2)         /* a NaN wins, here and in the next three */ \
     X(MAXIMUM, maximum, 2) \
     X(CLAMP, clamp, 3)             /* minimum(maximum(a, b), c) */ \
@@ -43,10 +46,12 @@
     X(SQRT, sqrt, 1) \
     X(RSQRT, rsqrt, 1) \
     X(EXP, exp, 1) \
+    X(EXPM1, expm1, 1) \
     X(LOG, log, 1) \
     X(LOG1P, log1p, 1) \
     X(SIN, sin, 1) \
     X(COS, cos, 1) \
+    X(ATAN2, atan2, 2) \
     X(ERF, erf, 1) \
     X(TANH, tanh, 1) \
     X(SIGMOID, sigmoid, 1) \

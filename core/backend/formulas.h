@@ -85,16 +85,21 @@ WKI_FORMULA(where)       { return a != 0 ? b : c; }
 WKI_FORMULA(abs)         { return WKI_LIBM(fabs)(a); }
 WKI_FORMULA(is_finite)   { return WKI_LIBM(fabs)(a) < INFINITY ? 1 : 0; }
 WKI_FORMULA(pow)         { return WKI_LIBM(pow)(a, b); }
+WKI_FORMULA(floor)       { return WKI_LIBM(floor)(a); }
+WKI_FORMULA(ceil)        { return WKI_LIBM(ceil)(a); }
+WKI_FORMULA(round)       { return WKI_LIBM(rint)(a); }
 WKI_FORMULA(div)         { return a / b; }
 WKI_FORMULA(addcdiv)     { return a + p * b / c; }
 WKI_FORMULA(reciprocal)  { return 1 / a; }
 WKI_FORMULA(sqrt)        { return WKI_LIBM(sqrt)(a); }
 WKI_FORMULA(rsqrt)       { return 1 / WKI_LIBM(sqrt)(a); }
 WKI_FORMULA(exp)         { return WKI_FAST(exp)(a); }
+WKI_FORMULA(expm1)       { return WKI_LIBM(expm1)(a); }
 WKI_FORMULA(log)         { return WKI_FAST(log)(a); }
 WKI_FORMULA(log1p)       { return WKI_FAST(log1p)(a); }
 WKI_FORMULA(sin)         { return WKI_LIBM(sin)(a); }
 WKI_FORMULA(cos)         { return WKI_LIBM(cos)(a); }
+WKI_FORMULA(atan2)       { return WKI_LIBM(atan2)(a, b); }
 WKI_FORMULA(erf)         { return WKI_FAST(erf)(a); }
 WKI_FORMULA(tanh)        { return WKI_FAST(tanh)(a); }
 WKI_FORMULA(leaky_relu)  { return a > 0 ? a : p * a; }
@@ -201,13 +206,13 @@ WKI_FORMULA(bce_with_logits) {
 
 #else
 
-WKI_FORMULA(abs) {
-    return a < 0 ? wki_formula_neg(a, 0, 0, 0) : a;
-}
-
-WKI_FORMULA(is_finite) {
-    return 1;
-}
+/* clang-format off */
+WKI_FORMULA(abs)       { return a < 0 ? wki_formula_neg(a, 0, 0, 0) : a; }
+WKI_FORMULA(is_finite) { return 1; }
+WKI_FORMULA(floor)     { return a; }
+WKI_FORMULA(ceil)      { return a; }
+WKI_FORMULA(round)     { return a; }
+/* clang-format on */
 
 /* By repeated squaring. The powers of 1 and -1 depend only on the exponent's lowest bit, whatever its sign. */
 WKI_FORMULA(pow) {

@@ -58,6 +58,21 @@ wk_tensor *wk_leaky_relu_(wk_tensor *self, double negative_slope) {
     return WKI_CALL_(*op, WKI_WITH(wki_parameter, negative_slope), self);
 }
 
+/* The exponential never sees a positive value, whose overflow would turn the gradient to NaN. */
+static wk_status plan_elu(wki_call *call) {
+    wk_tensor *t = call->inputs.v[0];
+    wki_require_floating(t, "the input");
+    wk_tensor *is_linear = wk_logical_not_(wk_le(t, wk_scalar_int(0)));
+    wk_tensor *curve = wk_expm1(wk_masked_fill(wk_to_dtype(t, wki_compute_dtype(t->dtype)), is_linear, 0));
+    curve = wk_mul_scalar(curve, ((const wki_parameter *)call->attributes)->value);
+    return wki_result_is(call, wk_where(is_linear, t, wk_to_dtype(curve, t->dtype)));
+}
+static const wki_op elu_op = {"elu", .plan = plan_elu, .is_composed = true};
+
+wk_tensor *wk_elu(wk_tensor *t, double alpha) {
+    return WKI_CALL(elu_op, WKI_WITH(wki_parameter, alpha), t);
+}
+
 static wk_tensor *one_minus(wk_tensor *t) {
     return wk_sub(wk_scalar_int(1), t);
 }

@@ -228,3 +228,33 @@ wk_tensor *wk_lerp_(wk_tensor *self, wk_tensor *end, wk_tensor *weight) {
 wk_tensor *wk_lerp_out(wk_tensor *out, wk_tensor *start, wk_tensor *end, wk_tensor *weight) {
     return WKI_CALL_OUT(wki_lerp_op, out, WKI_NO_ATTRIBUTES, start, end, weight);
 }
+
+/* At the origin the angle has no slope to give. */
+static wk_tensor *atan2_gradient(const wki_backward *b, size_t input) {
+    wk_tensor *y = wki_operand(b, 0);
+    wk_tensor *x = wki_operand(b, 1);
+    wk_tensor *squared_radius = wk_addcmul(wk_square(x), y, y, 1);
+    squared_radius = wk_masked_fill(squared_radius, wk_logical_not(squared_radius), INFINITY);
+    return wk_mul(b->grad, wk_div(input == 0 ? x : wk_neg(y), squared_radius));
+}
+static const wki_op atan2_op = {WKI_ELEMENTWISE("atan2", ATAN2, WKI_TO_FLOAT), .gradient = atan2_gradient,
+                                .saves = {WKI_IN(0) | WKI_IN(1), WKI_IN(0) | WKI_IN(1)}};
+
+wk_tensor *wk_atan2(wk_tensor *y, wk_tensor *x) {
+    return WKI_CALL(atan2_op, WKI_NO_ATTRIBUTES, y, x);
+}
+wk_tensor *wk_atan2_(wk_tensor *self, wk_tensor *x) {
+    return WKI_CALL_(atan2_op, WKI_NO_ATTRIBUTES, self, x);
+}
+wk_tensor *wk_atan2_out(wk_tensor *out, wk_tensor *y, wk_tensor *x) {
+    return WKI_CALL_OUT(atan2_op, out, WKI_NO_ATTRIBUTES, y, x);
+}
+
+static wk_status plan_square(wki_call *call) {
+    return wki_result_is(call, wk_pow_scalar(call->inputs.v[0], 2));
+}
+static const wki_op square_op = {"square", .plan = plan_square, .is_composed = true};
+
+wk_tensor *wk_square(wk_tensor *t) {
+    return WKI_CALL(square_op, WKI_NO_ATTRIBUTES, t);
+}

@@ -134,6 +134,16 @@ wk_tensor *wk_isfinite(wk_tensor *t) {
     return WKI_CALL(isfinite_op, WKI_NO_ATTRIBUTES, t);
 }
 
+static wk_status plan_isinf(wki_call *call) {
+    wk_tensor *t = call->inputs.v[0];
+    return wki_result_is(call, wk_logical_not_(wk_logical_or_(wk_isfinite(t), wk_isnan(t))));
+}
+static const wki_op isinf_op = {"isinf", .plan = plan_isinf, .is_composed = true};
+
+wk_tensor *wk_isinf(wk_tensor *t) {
+    return WKI_CALL(isinf_op, WKI_NO_ATTRIBUTES, t);
+}
+
 /* The gradient for `mine`, where `loses` tells at which elements the rival is chosen. */
 static wk_tensor *contested(wk_tensor *grad, wk_tensor *mine, wk_tensor *rival,
                             wk_tensor *(*loses)(wk_tensor *, wk_tensor *)) {

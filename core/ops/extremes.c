@@ -1,4 +1,4 @@
-/* Minima, maxima and their positions, and topk. */
+/* Minima, maxima and their positions, topk and sort. */
 #include <inttypes.h>
 
 #include "core/ops/reduce.h"
@@ -144,6 +144,16 @@ static wk_status plan_topk(wki_call *call) {
     return call->backend->topk(&out, &in, a->dim, a->largest) ? wk_error() : declare_picks(call, indices, shape);
 }
 
+static wk_status plan_sort(wki_call *call) {
+    pick_attributes *a = call->attributes;
+    const wk_tensor *t = call->inputs.v[0];
+    if (wki_wrap_dim(a->dim, wki_rank(t), &a->dim)) {
+        return wk_error();
+    }
+    a->k = wki_vector_array_of(t).sizes[a->dim];
+    return plan_topk(call);
+}
+
 static wk_tensor *pick_gradient(const wki_backward *b, size_t input) {
     const pick_attributes *a = b->attributes;
     return wk_scatter_add_(wki_zero_gradient(b, input), a->dim, wk_reshape(b->out[1], a->index_shape),
@@ -154,6 +164,7 @@ static wk_tensor *pick_gradient(const wki_backward *b, size_t input) {
 static const wki_op min_dim_op = {"min_dim", .plan = plan_extreme_dim, PICKS};
 static const wki_op max_dim_op = {"max_dim", .plan = plan_extreme_dim, PICKS};
 static const wki_op topk_op = {"topk", .plan = plan_topk, PICKS};
+static const wki_op sort_op = {"sort", .plan = plan_sort, PICKS};
 
 static wk_tensor *values_and_indices(wki_call *call, wk_tensor **indices) {
     wk_tensors results = wki_run_many(call);
@@ -187,4 +198,8 @@ wk_tensor *wk_topk(wk_tensor *t, int64_t k, int dim, bool largest, wk_tensor **i
 }
 wk_tensor *wk_topk_out(wk_tensor *out, wk_tensor *out_indices, wk_tensor *t, int64_t k, int dim, bool largest) {
     return PICK_INTO(topk_op, out, out_indices, t, .dim = dim, .largest = largest, .k = k);
+}
+
+wk_tensor *wk_sort(wk_tensor *t, int dim, bool descending, wk_tensor **indices) {
+    return values_and_indices(PICK(sort_op, t, .dim = dim, .largest = descending), indices);
 }

@@ -1,4 +1,6 @@
 /* Picking elements by index or by triangle, and adding them back. */
+#include <inttypes.h>
+
 #include "core/ops/strided.h"
 
 typedef struct {
@@ -160,6 +162,26 @@ wk_tensor *wk_index_select(wk_tensor *t, int dim, wk_tensor *index) {
 }
 wk_tensor *wk_index_select_out(wk_tensor *out, wk_tensor *t, int dim, wk_tensor *index) {
     return WKI_CALL_OUT(index_select_op, out, WKI_WITH(along, dim), t, index);
+}
+
+static wk_status plan_one_hot(wki_call *call) {
+    int64_t count = *(const int64_t *)call->attributes;
+    if (count < 1) {
+        return wki_fail(WK_ERROR_ARGUMENT, "num_classes must be positive, not %" PRId64, count);
+    }
+    wk_tensor *index = wk_unsqueeze(call->inputs.v[0], -1);
+    if (!index) {
+        return wk_error();
+    }
+    wk_ints shape = *wki_shape(index);
+    wk_tensor *ones = wk_ones(shape, WK_I64, call->device);
+    shape.v[shape.n - 1] = count;
+    return wki_result_is(call, wk_scatter_add_(wk_zeros(shape, WK_I64, call->device), -1, index, ones));
+}
+static const wki_op one_hot_op = {"one_hot", .plan = plan_one_hot, .is_composed = true};
+
+wk_tensor *wk_one_hot(wk_tensor *index, int64_t num_classes) {
+    return WKI_CALL(one_hot_op, WKI_WITH(int64_t, num_classes), index);
 }
 
 typedef struct {

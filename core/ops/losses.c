@@ -6,12 +6,17 @@
 #include "core/ops/elementwise.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_loss_options, beta);
+WKI_ASSERT_NO_TAIL_PADDING(wk_kl_div_options, log_target);
 WKI_ASSERT_NO_TAIL_PADDING(wk_bce_options, pos_weight);
 
 enum { INPUT = WKI_LOSS_INPUT, TARGET = WKI_LOSS_TARGET };
 
 wk_status wk_loss_options_init(wk_loss_options *options, size_t size) {
     return wki_options_init(options, size, &(wk_loss_options)WK_LOSS_DEFAULTS, "wk_loss_options");
+}
+
+wk_status wk_kl_div_options_init(wk_kl_div_options *options, size_t size) {
+    return wki_options_init(options, size, &(wk_kl_div_options)WK_KL_DIV_DEFAULTS, "wk_kl_div_options");
 }
 
 wk_status wk_bce_options_init(wk_bce_options *options, size_t size) {
@@ -25,6 +30,9 @@ void wki_read_loss_options(const wki_op *op, void *options, const void *given, c
 }
 
 wk_status wki_check_reduction(wk_reduction reduction) {
+    if (reduction == WK_REDUCTION_BATCH_MEAN) {
+        return wki_fail(WK_ERROR_ARGUMENT, "the reduction WK_REDUCTION_BATCH_MEAN is for wk_kl_div only");
+    }
     if ((unsigned)reduction > WK_REDUCTION_NONE) {
         return wki_fail(WK_ERROR_ARGUMENT, "%d is not a reduction", (int)reduction);
     }
@@ -155,6 +163,34 @@ wk_tensor *wk_huber_loss(wk_tensor *input, wk_tensor *target, const wk_loss_opti
 
 wk_tensor *wk_smooth_l1_loss(wk_tensor *input, wk_tensor *target, const wk_loss_options *options) {
     return distance_loss(&smooth_l1_loss_op, WKI_CALLER, input, target, options);
+}
+
+/* Kullback-Leibler divergence */
+
+static wk_status plan_kl_div(wki_call *call) {
+    const wk_kl_div_options *o = call->attributes;
+    wk_tensor *input = call->inputs.v[INPUT];
+    wk_tensor *target = call->inputs.v[TARGET];
+    wk_reduction reduction = o->reduction == WK_REDUCTION_BATCH_MEAN ? WK_REDUCTION_SUM : o->reduction;
+    if (check_pair(call, reduction) || wki_require_floating(input, "the input") ||
+        wki_require_floating(target, "the target")) {
+        return wk_error();
+    }
+    wk_dtype dtype = wki_promote(input->dtype, target->dtype);
+    double rows = reduction == o->reduction || wki_rank(input) == 0 ? 1 : (double)wk_size(input, 0);
+    target = wk_to_dtype(target, wki_compute_dtype(dtype));
+    wk_tensor *chance = o->log_target ? wk_exp(target) : target;
+    wk_tensor *is_impossible = wk_logical_not(chance);
+    wk_tensor *log_chance = o->log_target ? target : wk_log(wk_masked_fill(target, is_impossible, 1));
+    wk_tensor *losses = wk_mul(chance, wk_masked_fill(wk_sub(log_chance, input), is_impossible, 0));
+    return wki_result_is(call, wk_to_dtype(wk_div_scalar(wki_reduce_loss(losses, reduction), rows), dtype));
+}
+static const wki_op kl_div_op = {"kl_div", .widens = BOTH, .plan = plan_kl_div, .is_composed = true};
+
+wk_tensor *wk_kl_div(wk_tensor *input, wk_tensor *target, const wk_kl_div_options *options) {
+    wk_kl_div_options o = WK_KL_DIV_DEFAULTS;
+    wki_read_loss_options(&kl_div_op, &o, options, "wk_kl_div_options");
+    return WKI_CALL(kl_div_op, .attributes = &o, input, target);
 }
 
 /* Binary cross-entropy */

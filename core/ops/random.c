@@ -106,6 +106,22 @@ wk_tensor *wk_rand(wk_ints shape, wk_dtype dtype, wk_device device, wk_generator
 wk_tensor *wk_randn(wk_ints shape, wk_dtype dtype, wk_device device, wk_generator *generator) {
     return make_random("randn", shape, dtype, device, (wki_random_args){.kind = WKI_RANDOM_NORMAL, .b = 1}, generator);
 }
+
+static wk_tensor *make_random_like(const char *name, const wk_tensor *t, wki_random_args args,
+                                   wk_generator *generator) {
+    bool entered = wki_enter(name, NULL);
+    wk_tensor *result = make_random(name, wk_shape(t), wk_dtype_of(t), wk_device_of(t), args, generator);
+    wki_leave(entered);
+    return result;
+}
+
+wk_tensor *wk_rand_like(const wk_tensor *t, wk_generator *generator) {
+    return make_random_like("rand_like", t, (wki_random_args){.kind = WKI_RANDOM_UNIFORM, .b = 1}, generator);
+}
+wk_tensor *wk_randn_like(const wk_tensor *t, wk_generator *generator) {
+    return make_random_like("randn_like", t, (wki_random_args){.kind = WKI_RANDOM_NORMAL, .b = 1}, generator);
+}
+
 wk_tensor *wk_randint(int64_t low, int64_t high, wk_ints shape, wk_dtype dtype, wk_device device,
                       wk_generator *generator) {
     wki_random_args args = {.kind = WKI_RANDOM_INTEGER, .low = low, .high = high};

@@ -174,6 +174,35 @@ wk_tensor *wk_logsumexp_dims_out(wk_tensor *out, wk_tensor *t, wk_ints dims, boo
     return WKI_CALL_OUT(logsumexp_op, out, WKI_OVER(.dims = dims, .keepdim = keepdim), t);
 }
 
+static wk_tensor *count_is_zero(wk_tensor *marks, const wki_reduction *r) {
+    return wk_logical_not(wk_sum_dims(marks, r->dims, r->keepdim));
+}
+
+static wk_status plan_all(wki_call *call) {
+    return wki_result_is(call, count_is_zero(wk_logical_not(call->inputs.v[0]), call->attributes));
+}
+static const wki_op all_op = {"all", .plan = plan_all, .is_composed = true};
+
+wk_tensor *wk_all(wk_tensor *t) {
+    return WKI_CALL(all_op, WKI_OVER_ALL, t);
+}
+wk_tensor *wk_all_dims(wk_tensor *t, wk_ints dims, bool keepdim) {
+    return WKI_CALL(all_op, WKI_OVER(.dims = dims, .keepdim = keepdim), t);
+}
+
+static wk_status plan_any(wki_call *call) {
+    return wki_result_is(call,
+                         wk_logical_not_(count_is_zero(wk_to_dtype(call->inputs.v[0], WK_BOOL), call->attributes)));
+}
+static const wki_op any_op = {"any", .plan = plan_any, .is_composed = true};
+
+wk_tensor *wk_any(wk_tensor *t) {
+    return WKI_CALL(any_op, WKI_OVER_ALL, t);
+}
+wk_tensor *wk_any_dims(wk_tensor *t, wk_ints dims, bool keepdim) {
+    return WKI_CALL(any_op, WKI_OVER(.dims = dims, .keepdim = keepdim), t);
+}
+
 typedef struct {
     int dim;
     bool reverse;

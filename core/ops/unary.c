@@ -109,6 +109,22 @@ wk_tensor *wk_exp_out(wk_tensor *out, wk_tensor *t) {
     return WKI_CALL_OUT(exp_op, out, WKI_NO_ATTRIBUTES, t);
 }
 
+static wk_tensor *expm1_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
+    return wk_mul(b->grad, wk_add_scalar(b->out[0], 1));
+}
+static const wki_op expm1_op = {WKI_ELEMENTWISE("expm1", EXPM1, WKI_TO_FLOAT), .widens = WKI_IN(0),
+                                .gradient = expm1_gradient, .saves = {WKI_OUT(0)}};
+
+wk_tensor *wk_expm1(wk_tensor *t) {
+    return WKI_CALL(expm1_op, WKI_NO_ATTRIBUTES, t);
+}
+wk_tensor *wk_expm1_(wk_tensor *self) {
+    return WKI_CALL_(expm1_op, WKI_NO_ATTRIBUTES, self);
+}
+wk_tensor *wk_expm1_out(wk_tensor *out, wk_tensor *t) {
+    return WKI_CALL_OUT(expm1_op, out, WKI_NO_ATTRIBUTES, t);
+}
+
 static wk_tensor *log_gradient(const wki_backward *b, WKI_ONLY_INPUT) {
     return wk_div(b->grad, b->in[0]);
 }

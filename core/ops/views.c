@@ -7,7 +7,7 @@
 
 typedef struct {
     int dim, other_dim;
-    int64_t start, stop, step; /* also a select's index, a diagonal's offset, and a window's size */
+    int64_t start, stop, step; /* also a select's index, a diagonal's offset, and a window's or a narrow's size */
     wk_ints ints;
 } view_attributes;
 
@@ -146,6 +146,30 @@ wk_tensor *wk_flatten(wk_tensor *t, int start_dim, int end_dim) {
     return WKI_CALL(flatten_op, WKI_WITH(view_attributes, .dim = start_dim, .other_dim = end_dim), t);
 }
 
+static wk_status unflatten_rule(wki_geometry *g, const view_attributes *a) {
+    int dim = 0;
+    wk_ints sizes = a->ints;
+    if (existing_dim(g, a->dim, &dim) || infer_shape(&WK_INTS(g->shape.v[dim]), &sizes) ||
+        wki_check_length(&(wk_ints){g->shape.n - 1 + sizes.n, {0}})) {
+        return wk_error();
+    }
+    if (sizes.n == 0) {
+        return wki_fail(WK_ERROR_SHAPE, "it needs at least one size");
+    }
+    int64_t stride = g->strides[dim];
+    wki_remove_dim(g, dim);
+    for (int i = sizes.n - 1; i >= 0; i--) {
+        wki_insert_dim(g, dim, sizes.v[i], stride);
+        stride *= wki_numel(&sizes) ? sizes.v[i] : 1;
+    }
+    return WK_OK;
+}
+static const wki_op unflatten_op = VIEW_OP("unflatten", unflatten_rule, reshape_gradient);
+
+wk_tensor *wk_unflatten(wk_tensor *t, int dim, wk_ints sizes) {
+    return WKI_CALL(unflatten_op, WKI_WITH(view_attributes, .dim = dim, .ints = sizes), t);
+}
+
 static wk_status squeeze_rule(wki_geometry *g, const view_attributes *a) {
     int dim = 0;
     if (wki_wrap_dim(a->dim, g->shape.n, &dim) == WK_OK && g->shape.n && g->shape.v[dim] == 1) {
@@ -269,6 +293,27 @@ static const wki_op slice_op = VIEW_OP("slice", slice_rule, picking_gradient);
 
 wk_tensor *wk_slice(wk_tensor *t, int dim, int64_t start, int64_t stop, int64_t step) {
     return WKI_CALL(slice_op, WKI_WITH(view_attributes, .dim = dim, .start = start, .stop = stop, .step = step), t);
+}
+
+static wk_status narrow_rule(wki_geometry *g, const view_attributes *a) {
+    int dim = 0;
+    if (existing_dim(g, a->dim, &dim)) {
+        return wk_error();
+    }
+    int64_t length = a->stop;
+    int64_t start = a->start < 0 ? a->start + g->shape.v[dim] : a->start;
+    if (start < 0 || length < 0 || length > g->shape.v[dim] - start) {
+        return wki_fail(WK_ERROR_INDEX, "%" PRId64 " elements from %" PRId64 " on do not fit dimension %d of shape %s",
+                        length, a->start, dim, wki_ints_text(g->shape).text);
+    }
+    g->offset += start * g->strides[dim];
+    g->shape.v[dim] = length;
+    return WK_OK;
+}
+static const wki_op narrow_op = VIEW_OP("narrow", narrow_rule, picking_gradient);
+
+wk_tensor *wk_narrow(wk_tensor *t, int dim, int64_t start, int64_t length) {
+    return WKI_CALL(narrow_op, WKI_WITH(view_attributes, .dim = dim, .start = start, .stop = length), t);
 }
 
 static wk_status select_rule(wki_geometry *g, const view_attributes *a) {

@@ -17,6 +17,9 @@ WK_API wk_tensor *wk_tanh_out(wk_tensor *out, wk_tensor *t);
 WK_API wk_tensor *wk_silu(wk_tensor *t);
 WK_API wk_tensor *wk_silu_(wk_tensor *self);
 
+/* x where it is positive, and elsewhere alpha * (exp(x) - 1). PyTorch's default alpha is 1. */
+WK_API wk_tensor *wk_elu(wk_tensor *t, double alpha);
+
 /* x times the standard normal distribution's mass below x, or the approximation of that by tanh which GPT-2 uses. In
  * float32 both keep their relative accuracy far into the negative tail. */
 typedef enum { WK_GELU_EXACT, WK_GELU_TANH } wk_gelu_form;

@@ -37,6 +37,8 @@ WK_API wk_tensor *wk_div_scalar(wk_tensor *t, double value);
 WK_API wk_tensor *wk_div_scalar_(wk_tensor *self, double value);
 WK_API wk_tensor *wk_pow_scalar(wk_tensor *t, double value);
 WK_API wk_tensor *wk_pow_scalar_(wk_tensor *self, double value);
+/* wk_pow_scalar(t, 2). */
+WK_API wk_tensor *wk_square(wk_tensor *t);
 
 /* t + value * a * b, t + value * a / b, and start + weight * (end - start). */
 WK_API wk_tensor *wk_addcmul(wk_tensor *t, wk_tensor *a, wk_tensor *b, double value);
@@ -60,6 +62,17 @@ WK_API wk_tensor *wk_sign(wk_tensor *t);
 WK_API wk_tensor *wk_sign_(wk_tensor *self);
 WK_API wk_tensor *wk_sign_out(wk_tensor *out, wk_tensor *t);
 
+/* So do these, whose gradient is zero. wk_round takes a half to the even number. */
+WK_API wk_tensor *wk_floor(wk_tensor *t);
+WK_API wk_tensor *wk_floor_(wk_tensor *self);
+WK_API wk_tensor *wk_floor_out(wk_tensor *out, wk_tensor *t);
+WK_API wk_tensor *wk_ceil(wk_tensor *t);
+WK_API wk_tensor *wk_ceil_(wk_tensor *self);
+WK_API wk_tensor *wk_ceil_out(wk_tensor *out, wk_tensor *t);
+WK_API wk_tensor *wk_round(wk_tensor *t);
+WK_API wk_tensor *wk_round_(wk_tensor *self);
+WK_API wk_tensor *wk_round_out(wk_tensor *out, wk_tensor *t);
+
 /* These give float32 for integers. */
 WK_API wk_tensor *wk_reciprocal(wk_tensor *t);
 WK_API wk_tensor *wk_reciprocal_(wk_tensor *self);
@@ -73,6 +86,9 @@ WK_API wk_tensor *wk_rsqrt_out(wk_tensor *out, wk_tensor *t);
 WK_API wk_tensor *wk_exp(wk_tensor *t);
 WK_API wk_tensor *wk_exp_(wk_tensor *self);
 WK_API wk_tensor *wk_exp_out(wk_tensor *out, wk_tensor *t);
+WK_API wk_tensor *wk_expm1(wk_tensor *t);
+WK_API wk_tensor *wk_expm1_(wk_tensor *self);
+WK_API wk_tensor *wk_expm1_out(wk_tensor *out, wk_tensor *t);
 WK_API wk_tensor *wk_log(wk_tensor *t);
 WK_API wk_tensor *wk_log_(wk_tensor *self);
 WK_API wk_tensor *wk_log_out(wk_tensor *out, wk_tensor *t);
@@ -85,6 +101,9 @@ WK_API wk_tensor *wk_sin_out(wk_tensor *out, wk_tensor *t);
 WK_API wk_tensor *wk_cos(wk_tensor *t);
 WK_API wk_tensor *wk_cos_(wk_tensor *self);
 WK_API wk_tensor *wk_cos_out(wk_tensor *out, wk_tensor *t);
+WK_API wk_tensor *wk_atan2(wk_tensor *y, wk_tensor *x);
+WK_API wk_tensor *wk_atan2_(wk_tensor *self, wk_tensor *x);
+WK_API wk_tensor *wk_atan2_out(wk_tensor *out, wk_tensor *y, wk_tensor *x);
 WK_API wk_tensor *wk_erf(wk_tensor *t);
 WK_API wk_tensor *wk_erf_(wk_tensor *self);
 WK_API wk_tensor *wk_erf_out(wk_tensor *out, wk_tensor *t);
@@ -130,6 +149,7 @@ WK_API wk_tensor *wk_logical_not(wk_tensor *t);
 WK_API wk_tensor *wk_logical_not_(wk_tensor *self);
 WK_API wk_tensor *wk_logical_not_out(wk_tensor *out, wk_tensor *t);
 WK_API wk_tensor *wk_isnan(wk_tensor *t);
+WK_API wk_tensor *wk_isinf(wk_tensor *t);
 WK_API wk_tensor *wk_isfinite(wk_tensor *t);
 
 /* `condition` and `mask` are bool. */

@@ -1,5 +1,5 @@
-/* Ops that join, pad, pick and scatter elements. An index tensor is int64, and a value out of range is an error that
- * gives the value and its position. */
+/* Ops that join, pad, reorder, pick and scatter elements. An index tensor is int64, and a value out of range is an
+ * error that gives the value and its position. */
 #ifndef WICK_INDEXING_H
 #define WICK_INDEXING_H
 
@@ -17,6 +17,14 @@ typedef enum { WK_PAD_CONSTANT, WK_PAD_REFLECT, WK_PAD_REPLICATE, WK_PAD_CIRCULA
  * WK_PAD_CONSTANT. */
 WK_API wk_tensor *wk_pad(wk_tensor *t, wk_ints pad, wk_pad_mode mode, double value);
 
+/* A copy with those dimensions reversed. */
+WK_API wk_tensor *wk_flip(wk_tensor *t, wk_ints dims);
+/* Moves the elements on by a shift for each of `dims`, and those that leave come in at the other end. With WK_NO_DIMS,
+ * one shift moves them all in row-major order. */
+WK_API wk_tensor *wk_roll(wk_tensor *t, wk_ints shifts, wk_ints dims);
+/* So many copies of t along each dimension. Counts beyond t's rank add leading dimensions. */
+WK_API wk_tensor *wk_repeat(wk_tensor *t, wk_ints counts);
+
 /* For dim 0: result[i][j] = t[index[i][j]][j]. */
 WK_API wk_tensor *wk_gather(wk_tensor *t, int dim, wk_tensor *index);
 WK_API wk_tensor *wk_gather_out(wk_tensor *out, wk_tensor *t, int dim, wk_tensor *index);
@@ -29,6 +37,9 @@ WK_API wk_tensor *wk_scatter_add_out(wk_tensor *out, wk_tensor *t, int dim, wk_t
 /* The slices along `dim` that a vector of indices names. */
 WK_API wk_tensor *wk_index_select(wk_tensor *t, int dim, wk_tensor *index);
 WK_API wk_tensor *wk_index_select_out(wk_tensor *out, wk_tensor *t, int dim, wk_tensor *index);
+
+/* int64 [..., num_classes]: 1 where `index` [...] says, and 0 elsewhere. */
+WK_API wk_tensor *wk_one_hot(wk_tensor *index, int64_t num_classes);
 
 /* Zeroes what lies above (tril) or below (triu) a diagonal of the last two dimensions; 0 is the main one. */
 WK_API wk_tensor *wk_tril(wk_tensor *t, int64_t diagonal);

@@ -13,5 +13,6 @@
 #include <wick/layers/pooling.h>
 #include <wick/layers/recurrent.h>
 #include <wick/layers/sequential.h>
+#include <wick/layers/upsample.h>
 
 #endif

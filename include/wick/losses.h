@@ -4,7 +4,12 @@
 
 #include <wick/error.h>
 
-typedef enum { WK_REDUCTION_MEAN, WK_REDUCTION_SUM, WK_REDUCTION_NONE } wk_reduction;
+typedef enum {
+    WK_REDUCTION_MEAN,
+    WK_REDUCTION_SUM,
+    WK_REDUCTION_NONE,
+    WK_REDUCTION_BATCH_MEAN /* for wk_kl_div only: the sum over the size of dimension 0 */
+} wk_reduction;
 
 typedef struct wk_cross_entropy_options {
     size_t size;
@@ -58,6 +63,20 @@ WK_API wk_tensor *wk_mse_loss(wk_tensor *input, wk_tensor *target, const wk_loss
 WK_API wk_tensor *wk_l1_loss(wk_tensor *input, wk_tensor *target, const wk_loss_options *options);
 WK_API wk_tensor *wk_huber_loss(wk_tensor *input, wk_tensor *target, const wk_loss_options *options);
 WK_API wk_tensor *wk_smooth_l1_loss(wk_tensor *input, wk_tensor *target, const wk_loss_options *options);
+
+typedef struct wk_kl_div_options {
+    size_t size;
+    wk_reduction reduction;
+    int log_target; /* true or false: the target too holds logarithms */
+} wk_kl_div_options;
+#define WK_KL_DIV_DEFAULTS \
+    { sizeof(wk_kl_div_options), WK_REDUCTION_MEAN, false }
+WK_API wk_status wk_kl_div_options_init(wk_kl_div_options *options, size_t size);
+
+/* target * (log(target) - input), for an input of log-probabilities; both are floating point. Where the target is 0 so
+ * is the loss, and neither gets a gradient. WK_REDUCTION_BATCH_MEAN gives the rows' mean Kullback-Leibler divergence.
+ */
+WK_API wk_tensor *wk_kl_div(wk_tensor *input, wk_tensor *target, const wk_kl_div_options *options);
 
 typedef struct wk_bce_options {
     size_t size;

@@ -36,4 +36,10 @@ WK_API wk_tensor *wk_instance_norm_out(wk_tensor *out, wk_tensor *x, wk_tensor *
                                        wk_tensor *weight, wk_tensor *bias, bool use_input_stats, double momentum,
                                        double eps);
 
+/* Not of that family: t / max(its p-norm along `dim`, eps). PyTorch's defaults are 2, 1 and 1e-12. */
+WK_API wk_tensor *wk_normalize(wk_tensor *t, double p, int dim, double eps);
+/* The sum along `dim` of the products of a and b, of one dtype, each broadcast and then normalised so with p = 2.
+ * PyTorch's defaults are 1 and 1e-8. */
+WK_API wk_tensor *wk_cosine_similarity(wk_tensor *a, wk_tensor *b, int dim, double eps);
+
 #endif

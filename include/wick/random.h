@@ -34,6 +34,9 @@ WK_API wk_tensor *wk_random_(wk_tensor *self, int64_t low, int64_t high, wk_gene
 
 WK_API wk_tensor *wk_rand(wk_ints shape, wk_dtype dtype, wk_device device, wk_generator *generator);
 WK_API wk_tensor *wk_randn(wk_ints shape, wk_dtype dtype, wk_device device, wk_generator *generator);
+/* The same with t's shape, dtype and device. */
+WK_API wk_tensor *wk_rand_like(const wk_tensor *t, wk_generator *generator);
+WK_API wk_tensor *wk_randn_like(const wk_tensor *t, wk_generator *generator);
 WK_API wk_tensor *wk_randint(int64_t low, int64_t high, wk_ints shape, wk_dtype dtype, wk_device device,
                              wk_generator *generator);
 /* 0 to n - 1 in a random order, as int64. */

@@ -33,6 +33,12 @@ WK_API wk_tensor *wk_norm(wk_tensor *t, double p);
 WK_API wk_tensor *wk_norm_dims(wk_tensor *t, double p, wk_ints dims, bool keepdim);
 WK_API wk_tensor *wk_norm_dims_out(wk_tensor *out, wk_tensor *t, double p, wk_ints dims, bool keepdim);
 
+/* Whether every element, or at least one, is not zero, as bool. */
+WK_API wk_tensor *wk_all(wk_tensor *t);
+WK_API wk_tensor *wk_all_dims(wk_tensor *t, wk_ints dims, bool keepdim);
+WK_API wk_tensor *wk_any(wk_tensor *t);
+WK_API wk_tensor *wk_any_dims(wk_tensor *t, wk_ints dims, bool keepdim);
+
 /* A NaN wins, ties share the gradient equally, and having no element to choose is an error. */
 WK_API wk_tensor *wk_min(wk_tensor *t);
 WK_API wk_tensor *wk_amin(wk_tensor *t, wk_ints dims, bool keepdim);
@@ -57,6 +63,8 @@ WK_API wk_tensor *wk_max_dim(wk_tensor *t, int dim, bool keepdim, wk_tensor **in
 WK_API wk_tensor *wk_max_dim_out(wk_tensor *out, wk_tensor *out_indices, wk_tensor *t, int dim, bool keepdim);
 WK_API wk_tensor *wk_topk(wk_tensor *t, int64_t k, int dim, bool largest, wk_tensor **indices);
 WK_API wk_tensor *wk_topk_out(wk_tensor *out, wk_tensor *out_indices, wk_tensor *t, int64_t k, int dim, bool largest);
+/* wk_topk of all the elements along `dim`. */
+WK_API wk_tensor *wk_sort(wk_tensor *t, int dim, bool descending, wk_tensor **indices);
 
 WK_API wk_tensor *wk_cumsum(wk_tensor *t, int dim);
 WK_API wk_tensor *wk_cumsum_(wk_tensor *self, int dim);

@@ -10,6 +10,8 @@ WK_API wk_tensor *wk_view(wk_tensor *t, wk_ints shape);
 WK_API wk_tensor *wk_reshape(wk_tensor *t, wk_ints shape);
 /* Returns t itself if the two dimensions are the same one. */
 WK_API wk_tensor *wk_flatten(wk_tensor *t, int start_dim, int end_dim);
+/* Splits `dim` into several, of which one size may be -1. It is always a view. */
+WK_API wk_tensor *wk_unflatten(wk_tensor *t, int dim, wk_ints sizes);
 
 /* wk_squeeze drops `dim` if its size is 1. The in-place forms change the shape of the tensor and of any gradient that
  * it holds, and bump its version. */
@@ -24,6 +26,8 @@ WK_API wk_tensor *wk_permute(wk_tensor *t, wk_ints dims);
 /* Python's t[start:stop:step] along `dim`: negative bounds count from the end, bounds are clamped (INT64_MAX is "to the
  * end"), and step is positive. */
 WK_API wk_tensor *wk_slice(wk_tensor *t, int dim, int64_t start, int64_t stop, int64_t step);
+/* `length` elements from `start`, which may count from the end. Unlike a slice, it refuses what does not fit. */
+WK_API wk_tensor *wk_narrow(wk_tensor *t, int dim, int64_t start, int64_t length);
 WK_API wk_tensor *wk_select(wk_tensor *t, int dim, int64_t index);
 /* Repeats dimensions of size 1, and adds leading ones, with no copy; -1 keeps a size. */
 WK_API wk_tensor *wk_expand(wk_tensor *t, wk_ints shape);

@@ -28,6 +28,8 @@
 #include <wick/function.h>
 #include <wick/indexing.h>
 #include <wick/init.h>
+#include <wick/inspect.h>
+#include <wick/interpolate.h>
 #include <wick/layers.h>
 #include <wick/losses.h>
 #include <wick/matmul.h>

@@ -121,6 +121,24 @@ TEST(the_other_stateless_layers_pass_their_arguments_on) {
     assert_equal(run_once(wk_softplus_new(&(wk_softplus_options){sizeof(wk_softplus_options), 2, 1}), x),
                  wk_softplus(x, 2, 1));
     ck_assert_ptr_eq(run_once(wk_identity_new(), x), x);
+    assert_equal(run_once(wk_elu_new(0.5), x), wk_elu(x, 0.5));
+    assert_shape(run_once(wk_unflatten_new(2, WK_INTS(-1, 2)), x), 2, 3, 2, 2, 5);
+    wk_unflatten_new(1, WK_NO_DIMS);
+    assert_error(WK_ERROR_ARGUMENT, "unflatten_new()");
+}
+
+TEST(upsample_scales_each_spatial_size) {
+    wk_tensor *x = wk_randn(WK_INTS(2, 3, 4, 5), WK_F32, WK_CPU, NULL);
+    assert_equal(run_once(wk_upsample_new(WK_INTS(2), WK_INTERPOLATE_NEAREST, false), x),
+                 wk_interpolate(x, WK_INTS(8, 10), WK_INTERPOLATE_NEAREST, false));
+    assert_equal(run_once(wk_upsample_new(WK_INTS(1, 3), WK_INTERPOLATE_LINEAR, true), x),
+                 wk_interpolate(x, WK_INTS(4, 15), WK_INTERPOLATE_LINEAR, true));
+    run_once(wk_upsample_new(WK_INTS(2, 2, 2), WK_INTERPOLATE_NEAREST, false), x);
+    assert_error(WK_ERROR_SHAPE, "[2, 3, 4, 5]", "[2, 2, 2]");
+    run_once(wk_upsample_new(WK_INTS(INT64_MAX), WK_INTERPOLATE_NEAREST, false), x);
+    assert_error(WK_ERROR_SHAPE, "Upsample");
+    wk_upsample_new(WK_INTS(0), WK_INTERPOLATE_NEAREST, false);
+    assert_error(WK_ERROR_ARGUMENT, "upsample_new()", "positive");
 }
 
 TEST(activation_layers_refuse_bad_settings) {

@@ -23,6 +23,9 @@ WK_API wk_module *wk_silu_new(const wk_activation_options *options);
 WK_API wk_module *wk_softmax_new(int dim);
 WK_API wk_module *wk_log_softmax_new(int dim);
 
+/* PyTorch's default alpha is 1. */
+WK_API wk_module *wk_elu_new(double alpha);
+
 /* wk_gelu. PyTorch's default is WK_GELU_EXACT. */
 WK_API wk_module *wk_gelu_new(wk_gelu_form form);
 

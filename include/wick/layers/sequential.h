@@ -11,8 +11,9 @@
  */
 WK_API wk_module *wk_sequential_new(wk_modules children);
 
-/* wk_flatten; PyTorch's defaults are 1 and -1. */
+/* wk_flatten, for which PyTorch's defaults are 1 and -1, and wk_unflatten. */
 WK_API wk_module *wk_flatten_new(int start_dim, int end_dim);
+WK_API wk_module *wk_unflatten_new(int dim, wk_ints sizes);
 /* Returns its input. */
 WK_API wk_module *wk_identity_new(void);
 

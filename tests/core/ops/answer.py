@@ -233,6 +233,8 @@ def answer_survives(trial: Trial) -> str:
 
 
 def main() -> None:
+    # oneDNN's answers depend on the processor: with AVX-512, its GELU of infinity is NaN.
+    torch.backends.mkldnn.set_flags(False)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     kinds: dict[str, Callable[[Trial], str]] = {

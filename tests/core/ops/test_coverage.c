@@ -9,7 +9,7 @@
 /* Every header that is not named here declares ops and nothing else, so a new one is covered from the start. */
 static const char without_ops[] =
     " autograd.h base.h checkpoint.h clip.h curves.h custom_optimizer.h data.h device.h dlpack.h "
-    "ema.h error.h fit.h function.h init.h layers.h memory.h metrics.h module.h "
+    "ema.h error.h fit.h function.h init.h inspect.h layers.h memory.h metrics.h module.h "
     "optimizer.h precision.h profile.h readers.h schedule.h scope.h state.h summary.h table.h "
     /* These need many ranks, and tests/dist has them. */
     "collectives.h comm.h data_parallel.h mpi.h sharded_optimizer.h sync_batch_norm.h ";

@@ -39,14 +39,24 @@ OP(lerp, ALL_FORMS, (T(a), T(b), T(c)), "a.lerp(b, c)",
 OP(neg, ALL_FORMS, (T(a)), "a.neg()", UNARY);
 OP(abs, ALL_FORMS, (T(a)), "a.abs()", UNARY);
 OP(sign, ALL_FORMS, (T(a)), "a.sign()", UNARY);
+OP(square, FRESH, (T(a)), "a.square()", UNARY);
+#define ROUNDING \
+    "const[2,3]; f64[3]=0.25,-1.75,2.25; const[]; [0,3]; edge[8]; const[6]=0.5,1.5,2.5,-0.5,-1.5,-2.5; large: [5,67]"
+OP(floor, ALL_FORMS, (T(a)), "a.floor()", ROUNDING);
+OP(ceil, ALL_FORMS, (T(a)), "a.ceil()", ROUNDING);
+OP(round, ALL_FORMS, (T(a)), "a.round()", ROUNDING);
 OP(reciprocal, ALL_FORMS, (T(a)), "a.reciprocal()", UNARY);
 OP(sqrt, ALL_FORMS, (T(a)), "a.sqrt()", POSITIVE);
 OP(rsqrt, ALL_FORMS, (T(a)), "a.rsqrt()", POSITIVE);
 OP(exp, ALL_FORMS, (T(a)), "a.exp()", UNARY THREADED);
+OP(expm1, ALL_FORMS, (T(a)), "a.expm1()", UNARY);
 OP(log, ALL_FORMS, (T(a)), "a.log()", POSITIVE);
 OP(log1p, ALL_FORMS, (T(a)), "a.log1p()", POSITIVE);
 OP(sin, ALL_FORMS, (T(a)), "a.sin()", UNARY);
 OP(cos, ALL_FORMS, (T(a)), "a.cos()", UNARY);
+OP(atan2, ALL_FORMS, (T(a), T(b)), "a.atan2(b)",
+   "f64[2,3] i64[2,3]; [2,1,3] [2,1]; [] []; [0,3] [3]; ties[9] ties[9]; const.edge[8,8] const.edge[8,8];"
+   "large: [5,67] [67]; refused: [2,3] [2]");
 OP(erf, ALL_FORMS, (T(a)), "a.erf()", UNARY);
 
 OP(minimum, FRESH_OUT, (T(a), T(b)), "a.minimum(b)", BINARY);
@@ -69,6 +79,7 @@ OP(logical_and, ALL_FORMS, (T(a), T(b)), "a.logical_and(b)", BINARY_TENSORS, .to
 OP(logical_or, ALL_FORMS, (T(a), T(b)), "a.logical_or(b)", BINARY_TENSORS, .torch_gradient_is_wrong = true);
 OP(logical_not, ALL_FORMS, (T(a)), "a.logical_not()", UNARY, .torch_gradient_is_wrong = true);
 OP(isnan, FRESH, (T(a)), "a.isnan()", UNARY);
+OP(isinf, FRESH, (T(a)), "a.isinf()", UNARY);
 OP(isfinite, FRESH, (T(a)), "a.isfinite()", UNARY);
 
 OP(where, FRESH_OUT, (T(a), T(b), T(c)), "torch.where(a, b, c)",
@@ -82,6 +93,8 @@ OP(masked_fill, FRESH_IN_PLACE, (T(a), T(b), REAL(c)), "a.masked_fill(b, c)",
 OP(relu, FRESH_IN_PLACE, (T(a)), "a.relu()", UNARY THREADED);
 OP(leaky_relu, FRESH_IN_PLACE, (T(a), REAL(b)), "F.leaky_relu(a, b)",
    "[2,3] 0.25; [2,3] -0.5; [2,3] 0; [] 2; [0,3] 0.25; edge[8] 0.25; large: [5,67] 0.25");
+OP(elu, FRESH, (T(a), REAL(b)), "F.elu(a, b)",
+   "[2,3] 1; [2,3] 0.5; [] 2; [0,3] 1; edge[8] 1; [2]=-800,800 1; large: [5,67] 1", .saves_more = true);
 OP(sigmoid, ALL_FORMS, (T(a)), "a.sigmoid()", UNARY "; [2]=-800,800");
 OP(tanh, ALL_FORMS, (T(a)), "a.tanh()", UNARY "; [2]=-800,800");
 OP(silu, FRESH_IN_PLACE, (T(a)), "torch.ops.aten.silu(a)", UNARY "; [2]=-800,800");

@@ -45,6 +45,12 @@ OP(huber_loss, FRESH, DISTANCE(REAL(d), 1), "F.huber_loss(a, b, " REDUCTION ", d
 OP(smooth_l1_loss, FRESH, DISTANCE(1, REAL(d)), "F.smooth_l1_loss(a, b, " REDUCTION ", beta=d)",
    PAIRS("", " 1.3") "; [3] [3] 0 0; refused: [2] [2] 0 -1");
 
+OP(kl_div, FRESH, (T(a), T(b), &(wk_kl_div_options){sizeof(wk_kl_div_options), INT(c), INT(d)}),
+   "F.kl_div(a, b, reduction=('mean', 'sum', 'none', 'batchmean')[c], log_target=bool(d))",
+   "[2,3] pos[2,3] 3 0; [2,3] pos[2,3] 0 0; [2,3] [2,3] 1 1; [2,3] [2,3] 2 1; [] pos[] 3 0; [0,3] [0,3] 1 0;"
+   "[2]=-1,-2 const[2]=0,1 2 0; large: [5,67] pos[5,67] 3 0; refused: [2] [3] 0 0; refused: [2] [2] 4 0; stricter: "
+   "[2,1] pos[2] 0 0");
+
 OP(binary_cross_entropy_with_logits, FRESH, (T(a), T(b), &(wk_bce_options){sizeof(wk_bce_options), INT(c), T(d), T(e)}),
    "F.binary_cross_entropy_with_logits(a, b, d, " REDUCTION ", pos_weight=e)",
    "[2,3] pos[2,3] 0 none none; [2,3] pos[2,3] 1 const.pos[2,1] none; [2,3] pos[2,3] 2 const.pos[2,3] const.pos[3];"

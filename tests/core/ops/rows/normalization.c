@@ -29,3 +29,10 @@ OP(instance_norm, FRESH_OUT, (T(a), T(b), T(c), T(d), T(e), INT(f), REAL(g), REA
    "refused: [2,2,3] none none none none 0 0.1 0.001; refused: [2,2,3] running[3] running[3] none none 1 0.1 0.001;"
    "refused: [2,2,3] none none [3] none 1 0.1 0.001",
    .saves_more = true);
+
+OP(normalize, FRESH, (T(a), REAL(b), INT(c), REAL(d)), "F.normalize(a, b, c, d)",
+   "[2,3] 2 1 1e-12; [2,3] 1 0 1e-12; [3] inf -1 1e-12; [2,3] 2 1 100; const[2]=0,0 2 0 1e-12; [0,3] 2 1 1e-12;"
+   "large: [5,67] 2 1 1e-12; refused: [2] 2 1 1e-12; stricter: [2] 2 0 -1");
+OP(cosine_similarity, FRESH, (T(a), T(b), INT(c), REAL(d)), "F.cosine_similarity(a, b, c, d)",
+   "[2,3] [2,3] 1 1e-8; [2,3] [3] -1 1e-8; [2,3] [2,1] 1 1e-8; const[2]=0,0 [2] 0 1e-8; [0,3] [3] 1 1e-8;"
+   "large: [5,67] [5,67] 1 1e-8; refused: [2] [3] 0 1e-8; refused: [2] [2] 1 1e-8; refused: [2] [2] 0 -1");

@@ -78,6 +78,11 @@ OP(rand, FRESH, (INTS(a), DTYPE(b), DEVICE, GENERATOR), "torch.rand(a, dtype=b)"
    .distribution = standard_uniform);
 OP(randn, FRESH, (INTS(a), DTYPE(b), DEVICE, GENERATOR), "torch.randn(a, dtype=b)", SHAPES(""),
    .distribution = standard_normal);
+#define LIKE "[2,3]; []; [0,3]; large: [130,517]"
+OP(rand_like, FRESH, (T(a), GENERATOR), "torch.rand_like(a)", LIKE, .gradient = GRADIENT_CUT,
+   .distribution = standard_uniform);
+OP(randn_like, FRESH, (T(a), GENERATOR), "torch.randn_like(a)", LIKE, .gradient = GRADIENT_CUT,
+   .distribution = standard_normal);
 OP(randint, FRESH, (INT(a), INT(b), INTS(c), DTYPE(d), DEVICE, GENERATOR), "torch.randint(a, b, c, dtype=d)",
    SHAPES(" 2 9 ") "; large: -2e9 1.2e9 (9999) i64.dtype; refused: 2 2 (2) dtype", .distribution = randint);
 OP(randperm, FRESH, (INT(a), DEVICE, GENERATOR), "torch.randperm(a)", "5; 1; 0; large: 50000; refused: -1",

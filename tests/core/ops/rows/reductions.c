@@ -39,6 +39,13 @@ OP(norm, FRESH, (T(a), REAL(b)), "torch.linalg.vector_norm(a, b)",
 OP(norm_dims, FRESH_OUT, (T(a), REAL(b), INTS(c), INT(d)), "torch.linalg.vector_norm(a, b, c, bool(d))",
    OVER_DIMS(" 2") "; [2,3] 1 (0) 0; [2,3] inf (1) 1; [2,3] -inf (1) 0; [2,3] 2.5 (0) 1; [0,3] 2 (0) 0");
 
+#define TRUTHS WHOLE("") "; [0,3]; [2]=0,0"
+OP(all, FRESH, (T(a)), "a.all().bool()", TRUTHS);
+OP(all_dims, FRESH, (T(a), INTS(b), INT(c)), "a.all(b or None, bool(c)).bool()", OVER_DIMS("") "; [0,3] (0) 0");
+OP(any, FRESH, (T(a)), "a.any().bool()", TRUTHS);
+OP(any_dims, FRESH, (T(a), INTS(b), INT(c)), "a.any(b or None, bool(c)).bool()",
+   OVER_DIMS("") "; [0,3] (0) 0; [2,2]=0,0,0,1 (1) 0");
+
 OP(min, FRESH, (T(a)), "a.min()", WHOLE("") "; refused: [0,3]");
 OP(max, FRESH, (T(a)), "a.max()", WHOLE("") "; [3]=inf,1,inf; refused: [0,3]; large: [130,517]");
 OP(amin, FRESH_OUT, (T(a), INTS(b), INT(c)), "a.amin(b, bool(c))", OVER_DIMS("") "; refused: [0,3] (0) 0");
@@ -54,6 +61,8 @@ OP(max_dim, WITH_INDICES, (T(a), INT(b), INT(c)), "a.max(b, bool(c))", ALONG_DIM
 OP(topk, WITH_INDICES, (T(a), INT(b), INT(c), INT(d)), "stable_topk(a, b, c, bool(d))",
    "[2,5] 2 1 1; [4,2] 3 0 0; [3] 3 -1 1; [3] 0 0 1; [] 1 0 1; [0,3] 2 1 1; ties[2,6] 4 1 1; ties[6] 4 0 0;"
    "edge[8] 3 0 1; edge[8] 8 0 0; large: [35,267] 40 1 1; refused: [3] 4 0 1; refused: [3] -1 0 1; refused: [3] 1 1 1");
+OP(sort, FRESH, (T(a), INT(b), INT(c), RESULT(1)), "a.sort(dim=b, descending=bool(c), stable=True)",
+   "[2,5] 1 1; [4,2] 0 0; [] 0 1; [0,3] 0 0; ties[2,6] -1 1; edge[8] 0 0; large: [35,67] 1 0; refused: [3] 1 1");
 
 OP(cumsum, ALL_FORMS, (T(a), INT(b)), "a.cumsum(b)",
    "[2,3] 1; [2,3,2] -2; [] 0; [0,3] 0; edge[4,2] 1; large: [130,517] 1; refused: [2,3] 2");

@@ -11,6 +11,10 @@ OP(reshape, FRESH, (T(a), INTS(b)), "a.reshape(b)", NEW_SHAPES, .aliases = IS_VI
 OP(flatten, FRESH, (T(a), INT(b), INT(c)), "a.flatten(b, c)",
    "[2,3,2] 0 -1; [2,3,2] 1 2; [2,3] 1 1; [] 0 -1; [0,3,2] 1 2; refused: [2,3] 1 0; refused: [2,3] 0 2",
    .aliases = IS_SELF | IS_VIEW | IS_NEW);
+OP(unflatten, FRESH, (T(a), INT(b), INTS(c)), "a.unflatten(b, c)",
+   "[2,6] 1 (2,3); [6,2] -2 (-1,1,2); [0,3] 0 (2,0); [3] 0 (3); refused: [6] 0 (4,-1); refused: [1] 0 ();"
+   "refused: [] 0 (1); stricter: [1,1,1,1,1,1,1,2] 0 (1,1)",
+   .aliases = IS_VIEW);
 
 OP(squeeze, FRESH_IN_PLACE, (T(a), INT(b)), "a.squeeze(b)", "[2,1,3] 1; [2,3] -1; [1] 0; [] 0; [0,1] 1; refused: [2] 1",
    .aliases = IS_VIEW, .changes_geometry = true);
@@ -27,6 +31,10 @@ OP(permute, FRESH, (T(a), INTS(b)), "a.permute(b)",
 OP(slice, FRESH, (T(a), INT(b), INT(c), INT(d), INT(e)), "torch.ops.aten.slice(a, b, c, d, e)",
    "[2,5] 1 1 4 2; [5] 0 -3 99 1; [5] -1 -99 -1 3; [5] 0 3 1 1; [5] 0 7 9 1; [0,3] 0 0 1 1; refused: [5] 0 0 5 0;"
    "refused: [5] 0 4 0 -1; refused: [] 0 0 1 1",
+   .aliases = IS_VIEW);
+OP(narrow, FRESH, (T(a), INT(b), INT(c), INT(d)), "a.narrow(b, c, d)",
+   "[2,5] 1 1 3; [5] 0 -3 2; [5] -1 5 0; [0,3] 1 1 2; refused: [5] 0 3 3; refused: [5] 0 -6 1; refused: [5] 0 1 -1;"
+   "refused: [5] 0 6 0; refused: [] 0 0 1",
    .aliases = IS_VIEW);
 OP(select, FRESH, (T(a), INT(b), INT(c)), "a.select(b, c)",
    "[2,3,2] 1 2; [3] 0 -3; [0,3] 1 1; refused: [3] 0 3; refused: [3] 0 -4; refused: [0,3] 0 0; refused: [] 0 0",

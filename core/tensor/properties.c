@@ -1,9 +1,12 @@
 /* The public questions about a tensor. They answer even with an error pending. */
 #include "core/tensor/tensor.h"
 
+/* Inside another public call, that call is the one to name. */
 static bool present(const wk_tensor *t, const char *function) {
     if (!t) {
-        wk_error_set(WK_ERROR_ARGUMENT, "%s(): the tensor is NULL", function);
+        bool entered = wki_enter(function, NULL);
+        wki_fail(WK_ERROR_ARGUMENT, "the tensor is NULL");
+        wki_leave(entered);
     }
     return t != NULL;
 }
@@ -13,8 +16,9 @@ static bool has_dim(const wk_tensor *t, int *dim, const char *function) {
         return false;
     }
     if (*dim < -wki_rank(t) || *dim >= wki_rank(t)) {
-        wk_error_set(WK_ERROR_INDEX, "%s(): a tensor of shape %s has no dimension %d", function, wki_shape_text(t).text,
-                     *dim);
+        bool entered = wki_enter(function, NULL);
+        wki_fail(WK_ERROR_INDEX, "a tensor of shape %s has no dimension %d", wki_shape_text(t).text, *dim);
+        wki_leave(entered);
         return false;
     }
     *dim += *dim < 0 ? wki_rank(t) : 0;
