@@ -1,5 +1,5 @@
 /* An op is a descriptor, and one driver runs them all: it validates, allocates or checks the destination, resolves
- * overlap, runs the kernel, bumps versions and records history. docs/architecture.md walks through adding one. */
+ * overlap, runs the kernel, bumps versions and records history. docs/adding-an-op.md walks through adding one. */
 #ifndef WICK_CORE_OPS_OP_H
 #define WICK_CORE_OPS_OP_H
 
