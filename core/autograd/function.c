@@ -3,40 +3,15 @@
  *
  * History follows what the outputs really alias, not what the function declares, so a wrong declaration can be an error
  * but never a wrong gradient. */
-#include <stdalign.h>
 #include <string.h>
 
 #include "core/autograd/accumulator.h"
-#include "core/autograd/history.h"
+#include "core/autograd/context.h"
 #include "core/autograd/region.h"
-#include "core/ops/checks.h"
 #include "core/runtime/allocator.h"
 #include "core/tensor/overlap.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_function, aliases);
-
-/* A node's attributes. It carries its own descriptor, since the user's need not last. */
-typedef struct {
-    wki_op op;
-    wk_status (*backward)(wk_context *context, wk_tensors grads, wk_tensor **input_grads);
-    wk_dtype autocast;     /* as it was for forward */
-    bool *has_no_gradient; /* for each output; it lies behind the data */
-    alignas(max_align_t) unsigned char data[];
-} function_attributes;
-
-typedef struct {
-    wk_alias alias;
-    wki_place before; /* of a written input */
-    wki_write write;
-} output_info;
-
-struct wk_context {
-    const wki_node *node;
-    const wki_backward *backward; /* NULL during forward */
-    output_info *outputs;
-    wk_tensor **to_save; /* the context holds a reference to each */
-    size_t save_count, save_capacity;
-};
 
 typedef struct {
     wk_function function;
@@ -52,104 +27,6 @@ typedef struct {
 
 wk_status wk_function_init(wk_function *function, size_t size) {
     return wki_options_init(function, size, &(wk_function)WK_FUNCTION_DEFAULTS, "wk_function");
-}
-
-static function_attributes *attributes_of(const wki_node *node) {
-    return node->attributes;
-}
-
-/* The context */
-
-static bool in_phase(const wk_context *context, bool backward, const char *call) {
-    if (!context || (context->backward != NULL) != backward) {
-        wk_error_set(WK_ERROR_ARGUMENT, "%s(): it takes the context of a running %s", call,
-                     backward ? "backward" : "forward");
-    }
-    return context && !wk_error();
-}
-
-void *wk_context_data(wk_context *context) {
-    if (!context) {
-        wk_error_set(WK_ERROR_ARGUMENT, "context_data(): the context is NULL");
-        return NULL;
-    }
-    return attributes_of(context->node)->data;
-}
-
-bool wk_context_needs_grad(const wk_context *context, size_t input) {
-    if (!context || input >= context->node->input_count) {
-        wk_error_set(WK_ERROR_INDEX, "context_needs_grad(): the function has no input %zu", input);
-        return false;
-    }
-    return context->backward ? context->backward->needs[input] : context->node->edges[input].node != NULL;
-}
-
-wk_status wk_context_save(wk_context *context, wk_tensors tensors) {
-    if (tensors.n && !tensors.v) {
-        return wk_error_set(WK_ERROR_ARGUMENT, "context_save(): the list is NULL");
-    }
-    if (!in_phase(context, false, "context_save") ||
-        wki_reserve(&context->to_save, &context->save_capacity, context->save_count + tensors.n, sizeof(wk_tensor *))) {
-        return wk_error();
-    }
-    for (size_t i = 0; i < tensors.n; i++) {
-        context->to_save[context->save_count++] = wki_ref(tensors.v[i]);
-    }
-    return WK_OK;
-}
-
-wk_status wk_context_mark_non_differentiable(wk_context *context, size_t output) {
-    if (!in_phase(context, false, "context_mark_non_differentiable")) {
-        return wk_error();
-    }
-    if (output >= context->node->output_count) {
-        return wk_error_set(WK_ERROR_INDEX, "context_mark_non_differentiable(): the function has no output %zu",
-                            output);
-    }
-    attributes_of(context->node)->has_no_gradient[output] = true;
-    return WK_OK;
-}
-
-wk_tensor *wk_context_saved(wk_context *context, size_t index) {
-    if (!in_phase(context, true, "context_saved")) {
-        return NULL;
-    }
-    const wki_node *node = context->node;
-    if (index >= node->saved_count) {
-        wk_error_set(WK_ERROR_INDEX, "context_saved(): %s saved %zu tensors, so there is none with index %zu",
-                     node->op->name, node->saved_count, index);
-        return NULL;
-    }
-    wk_tensor *t = context->backward->saved[index];
-    if (t && context->backward->recording && node->saved[index].role == WKI_SAVED_INTERMEDIATE && wki_is_floating(t)) {
-        wk_error_set(WK_ERROR_AUTOGRAD,
-                     "context_saved(): tensor %zu of %s is neither an input nor an output, so it has no history for "
-                     "gradients of gradients. Compute it again in backward.",
-                     index, node->op->name);
-        return NULL;
-    }
-    /* The node's own handle stays private. */
-    return !t || t->history.node ? wki_share(t) : wki_alias(t, &t->geometry);
-}
-
-static wk_status run_backward(const wki_backward *b) {
-    const wki_node *node = b->node;
-    for (size_t o = 0; o < node->output_count; o++) {
-        const wki_type *type = &node->output_types[o];
-        bool counts = b->grads[o] && !attributes_of(node)->has_no_gradient[o];
-        b->grads[o] = counts ? wki_make_private(b->grads[o]) : wk_zeros(type->shape, type->dtype, type->device);
-    }
-    if (wk_error()) {
-        return wk_error();
-    }
-    wk_context context = {.node = node, .backward = b};
-    wki_site site = wki_suspend();
-    wk_dtype autocast = wk_set_autocast(attributes_of(node)->autocast);
-    wk_status status = attributes_of(node)->backward(&context, (wk_tensors){b->grads, node->output_count}, b->results);
-    wk_set_autocast(autocast);
-    wk_set_grad_enabled(b->recording);
-    wki_resume(site);
-    return status ? wki_fail(status, "it failed and left no message") : wk_error();
 }
 
 /* Before forward */
@@ -170,7 +47,7 @@ static wk_status check_declaration(const application *a, size_t output) {
 }
 
 static wk_status admit_write(application *a, size_t output) {
-    output_info *info = &a->context.outputs[output];
+    wki_function_output *info = &a->context.outputs[output];
     size_t index = (size_t)info->alias.input;
     wk_tensor *t = a->inputs.v[index];
     /* With no backward, a gradient that reaches the out argument is an error later, so only the write rule applies. */
@@ -199,9 +76,9 @@ static wk_status admit_write(application *a, size_t output) {
 }
 
 /* The output that input i is declared to be written as, or NULL. */
-static const output_info *written_as(const application *a, size_t i) {
+static const wki_function_output *written_as(const application *a, size_t i) {
     for (size_t o = 0; o < a->function.output_count; o++) {
-        const output_info *info = &a->context.outputs[o];
+        const wki_function_output *info = &a->context.outputs[o];
         if (writes_input(info->alias) && (size_t)info->alias.input == i) {
             return info;
         }
@@ -230,14 +107,14 @@ static wk_status make_node(application *a, const char *name, const void *data, s
     if (data_size > SIZE_MAX / 2) {
         return wki_fail(WK_ERROR_ARGUMENT, "the data's size, %zu, is more than any memory", data_size);
     }
-    size_t size = sizeof(function_attributes) + data_size + a->function.output_count;
+    size_t size = sizeof(wki_function_attributes) + data_size + a->function.output_count;
     a->node = a->recording
                   ? wki_node_for(&placeholder, a->inputs, a->function.output_count, NULL, size)
                   : wki_node_adopt(wki_node_new(&placeholder, a->inputs.n, a->function.output_count, NULL, size));
     if (!a->node) {
         return wk_error();
     }
-    function_attributes *attributes = a->node->attributes;
+    wki_function_attributes *attributes = a->node->attributes;
     attributes->op =
         (wki_op){.name = name, .once_differentiable = !a->function.differentiable_backward, .is_users = true};
     attributes->has_no_gradient = (bool *)attributes->data + data_size;
@@ -297,7 +174,7 @@ static void check_outputs(const application *a) {
     wk_tensors outputs = {a->outputs, a->function.output_count};
     wki_check_list(outputs, "forward's outputs");
     for (size_t o = 0; o < outputs.n && !wk_error(); o++) {
-        const output_info *info = &a->context.outputs[o];
+        const wki_function_output *info = &a->context.outputs[o];
         if (wki_checks_aliasing() || writes_input(info->alias)) {
             wki_check_alias(info->alias, (wk_tensors){a->operands, a->inputs.n}, outputs, o, &info->before, a->era);
         }
@@ -336,11 +213,11 @@ static void save_tensors(const application *a) {
  * backward, so a gradient that reaches it is an error. */
 static void commit_writes(const application *a) {
     for (size_t o = 0; a->recording && o < a->function.output_count; o++) {
-        const output_info *info = &a->context.outputs[o];
+        const wki_function_output *info = &a->context.outputs[o];
         const wk_tensor *t = info->write.destination;
         if (t && wki_is_floating(t) && was_written(a, (size_t)info->alias.input) &&
             (wki_requires_grad(t) ||
-             (!attributes_of(a->node)->has_no_gradient[o] && !wk_error() && !wki_region_check_recorded_write(t)))) {
+             (!wki_function_of(a->node)->has_no_gradient[o] && !wk_error() && !wki_region_check_recorded_write(t)))) {
             a->node->output_types[o] = wki_type_of(t);
             wki_commit_write(&info->write, a->node, o);
         }
@@ -364,7 +241,7 @@ static bool is_aliased(const application *a, size_t output) {
 static wk_tensor **wrap_outputs(const application *a) {
     wk_tensor **results = wki_scope_alloc(a->function.output_count, sizeof *results);
     for (size_t o = 0; o < a->function.output_count && !wk_error(); o++) {
-        const output_info *info = &a->context.outputs[o];
+        const wki_function_output *info = &a->context.outputs[o];
         wk_tensor *t = a->outputs[o];
         if (info->write.destination) {
             results[o] = info->write.destination;
@@ -372,7 +249,7 @@ static wk_tensor **wrap_outputs(const application *a) {
         }
         results[o] =
             is_aliased(a, o) ? wki_new_view(t, &t->geometry, WKI_FROM_CUSTOM_FUNCTION) : wki_alias(t, &t->geometry);
-        if (results[o] && a->recording && wki_is_floating(t) && !attributes_of(a->node)->has_no_gradient[o]) {
+        if (results[o] && a->recording && wki_is_floating(t) && !wki_function_of(a->node)->has_no_gradient[o]) {
             wki_set_history(results[o], a->node, o);
         }
     }
@@ -405,7 +282,7 @@ static wk_tensor **run_forward(application *a, bool watch_for_nan) {
         save_tensors(a);
     }
     if (a->function.backward && !wk_error()) {
-        attributes_of(a->node)->op.backward = run_backward;
+        wki_function_of(a->node)->op.backward = wki_function_backward;
     }
     commit_writes(a);
     if (watch_for_nan && wki_any_nan((wk_tensors){a->outputs, a->function.output_count})) {
