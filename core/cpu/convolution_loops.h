@@ -1,5 +1,4 @@
-/* The vector loops of convolution. They reach rows through offsets, and so know nothing of images, strides or padding.
- */
+/* The vector loops of convolution. They reach rows by offsets, and know nothing of images, strides or padding. */
 #ifndef WICK_CORE_CPU_CONVOLUTION_LOOPS_H
 #define WICK_CORE_CPU_CONVOLUTION_LOOPS_H
 

@@ -10,14 +10,16 @@
 #include "core/runtime/allocator.h"
 
 enum {
-    /* A staged block shares a small second-level cache with what it is multiplied into. */
-    STAGED_BYTES = 256 << 10,
+    /* A block's input and output share a small second-level cache with the weights and the next block's. */
+    BLOCK_BYTES = 128 << 10,
     /* Blocks are halved down to this many pixels, so that there are enough for the threads. */
     MAX_BLOCK_PIXELS = 1024,
-    /* But for the cache's sake no further than this, since each reads all the weights. */
+    /* But for the cache's sake no further than this. */
     MIN_BLOCK_PIXELS = 64,
     /* How many times wider than high a block may be. Memory likes long rows, and squares share least with others. */
-    MAX_ASPECT = 4
+    MAX_ASPECT = 4,
+    /* Adding up the lanes of a vector and storing the sum takes about as long as this many multiply-adds. */
+    ADD_UP_COST = 20
 };
 
 /* Along an axis, `count` outputs need all of the input that their taps span. With large strides or dilations that is
@@ -48,13 +50,15 @@ static double share_of_lanes(const wki_pass *p, int64_t columns) {
 static void choose_panels(wki_pass *p) {
     /* Unless they run across the outputs, each multiply-add loads a vector of its own, and the copies are slower. */
     const double relative_speed_across_groups = 0.6;
-    const double relative_speed_across_inputs = 0.4;
+    const double relative_speed_across_inputs = 0.5;
     const wki_correlation *c = &p->c;
     const int64_t lanes = p->loops->lanes;
     const int64_t widest = p->loops->panel_columns;
     double across_outputs = share_of_lanes(p, c->out_channels);
     double across_groups = relative_speed_across_groups * share_of_lanes(p, c->groups);
-    double across_inputs = c->in_channels % lanes == 0 ? relative_speed_across_inputs : 0;
+    double terms = (double)(c->in_channels * c->axes[WKI_HEIGHT].taps * c->axes[WKI_WIDTH].taps) / (double)lanes;
+    double across_inputs =
+        c->in_channels % lanes == 0 ? terms / (terms / relative_speed_across_inputs + ADD_UP_COST) : 0;
     if (across_inputs > fmax(across_outputs, across_groups)) {
         wki_plan_panels(p, WKI_ACROSS_INPUTS, c->in_channels % widest == 0 ? widest : lanes);
     } else if (across_groups > across_outputs) {
@@ -66,13 +70,15 @@ static void choose_panels(wki_pass *p) {
 
 static bool block_is_too_large(const wki_pass *p) {
     int64_t pixels = p->block_sizes[WKI_BATCH] * p->block_sizes[WKI_HEIGHT] * p->block_sizes[WKI_WIDTH];
-    double bytes = (double)(p->pitch * p->value_size);
+    double staged = (double)p->pitch;
     for (int a = 0; a < WKI_CORRELATION_AXES; a++) {
-        bytes *= (double)staged_size(&p->c.axes[a], p->block_sizes[a]);
+        staged *= (double)staged_size(&p->c.axes[a], p->block_sizes[a]);
     }
-    /* Where the weights are far larger, it is they that should be read only once. */
-    double weight_bytes = (double)(p->bundle_panels * p->columns * p->value_size) * (double)p->depth;
-    return pixels > MAX_BLOCK_PIXELS || (pixels > MIN_BLOCK_PIXELS && bytes > STAGED_BYTES && bytes > weight_bytes / 4);
+    double columns = (double)(p->bundle_panels * p->columns);
+    double values = staged + (double)pixels * columns;
+    /* Each block reads all the weights, so where those are large it should be larger still. */
+    double limit = fmax(BLOCK_BYTES / (double)p->value_size, 2 * columns * (double)p->depth);
+    return pixels > MAX_BLOCK_PIXELS || (pixels > MIN_BLOCK_PIXELS && values > limit);
 }
 
 static void choose_blocks(wki_pass *p) {

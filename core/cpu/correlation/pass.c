@@ -109,7 +109,9 @@ static void list_weights(const wki_pass *p) {
 static int64_t chunks_for(const wki_pass *p) {
     int64_t sums = wki_max(1, p->panels * p->columns * p->packed_rows);
     int64_t pixels = p->blocks * p->block_pixels;
-    int64_t chunks = wki_max(pixels / CHUNK_PIXELS, wki_min(pixels / MIN_CHUNK_PIXELS, FEW_ITEMS / p->panels));
+    /* A method may have more sums than it does multiply-adds for a pixel. */
+    double work = (double)pixels * p->multiply_adds / (double)wki_max(1, p->packed_rows);
+    int64_t chunks = wki_max((int64_t)work / CHUNK_PIXELS, wki_min(pixels / MIN_CHUNK_PIXELS, FEW_ITEMS / p->panels));
     chunks = wki_max(1, wki_min(wki_min(chunks, MAX_CHUNK_SUMS / sums), wki_min(MAX_CHUNKS, p->blocks)));
     while (p->blocks % chunks != 0 && p->blocks / chunks < MANY_BLOCKS) {
         chunks--;
@@ -253,7 +255,6 @@ static int64_t first_block(const wki_pass *p, int64_t chunk) {
     return p->blocks / p->chunks * chunk + p->blocks % p->chunks * chunk / p->chunks;
 }
 
-/* Items `begin` to `end`. */
 static void run_items(const wki_pass *p, wki_workspace *w, int64_t begin, int64_t end) {
     for (int64_t chunk = begin / p->panels; chunk * p->panels < end; chunk++) {
         int64_t first_panel = wki_max(0, begin - chunk * p->panels);
@@ -275,29 +276,34 @@ static void run_items(const wki_pass *p, wki_workspace *w, int64_t begin, int64_
     }
 }
 
+/* How many items a thread takes at a time: a chunk, or where chunks are few a panel, unless that would mean staging
+ * several blocks again for each. */
+static int64_t grain_of(const wki_pass *p) {
+    if (p->chunks >= (int64_t)MANY_BLOCKS * p->parts) {
+        return p->panels;
+    }
+    return p->chunks == p->blocks ? 1 : wki_divide_up(p->chunks * p->panels, p->parts);
+}
+
 /* Each part has an even share of the items. A thread that is done with its own goes on to what is left of the others',
- * because cores are seldom equally fast. It takes a chunk at a time, or where chunks are few a panel, unless that would
- * mean staging a block again for each. */
-static void run_parts(void *context, int64_t begin, int64_t end, int part) {
+ * because cores are seldom equally fast. */
+static void run_part(void *context, int64_t begin, int64_t end, int part) {
     (void)begin;
     (void)end;
     const wki_pass *p = context;
     const int64_t items = p->chunks * p->panels;
-    const int64_t share = wki_divide_up(items, p->parts);
-    const int64_t grain = p->chunks >= (int64_t)MANY_BLOCKS * p->parts ? p->panels : p->chunks == p->blocks ? 1 : share;
-    const int64_t length = wki_round_up(share, grain);
+    const int64_t grain = grain_of(p);
+    const int64_t share = wki_round_up(wki_divide_up(items, p->parts), grain);
     wki_workspace *w = &p->workspaces[part];
     memset(w->start, 0, (size_t)(p->columns * p->value_size));
-    for (int i = 0; i < p->parts; i++) {
+    for (int i = 0; i < p->parts;) {
         int owner = (part + i) % p->parts;
-        int64_t last = wki_min(items, (owner + 1) * length);
-        for (;;) {
-            int64_t first =
-                owner * length + atomic_fetch_add_explicit(&p->workspaces[owner].taken, grain, memory_order_relaxed);
-            if (first >= last) {
-                break;
-            }
-            run_items(p, w, first, wki_min(first + grain, last));
+        int64_t first = owner * share + atomic_fetch_add(&p->workspaces[owner].taken, grain);
+        int64_t last = wki_min(first + grain, wki_min(items, (owner + 1) * share));
+        if (first < last) {
+            run_items(p, w, first, last);
+        } else {
+            i++;
         }
     }
 }
@@ -317,7 +323,7 @@ static bool run_pass(wki_pass *p, char *memory) {
     if (p->blocks > 1 && !p->c.fills_weights) {
         wki_parallel(p->panels, wki_parts_for(movers, weight_cycles), move_panels, p);
     }
-    wki_parallel(p->parts, p->parts, run_parts, p);
+    wki_parallel(p->parts, p->parts, run_part, p);
     if (p->blocks > 1 && p->c.fills_weights) {
         wki_parallel(p->panels, wki_parts_for(movers, weight_cycles * (double)p->chunks), move_panels, p);
     }

@@ -48,10 +48,12 @@ typedef struct {
 
     /* The method fills these in, from the sizes and layouts alone. */
     int64_t blocks, block_pixels;
-    double multiply_adds;                                            /* for a pixel and a column */
-    int64_t packed_rows;                                             /* of a panel, as the method multiplies by it */
-    int64_t offset_count, staged_values, product_rows;               /* in a workspace */
-    int64_t block_sizes[WKI_CORRELATION_AXES], staged_pixels, pitch; /* the direct method's own */
+    double multiply_adds; /* for a pixel and a column; `depth` unless it says otherwise */
+    int64_t packed_rows;  /* of a panel as it multiplies by it; likewise */
+    /* The sizes of a workspace's `offsets`, `staged` and `products`. */
+    int64_t offset_count, staged_values, product_rows;
+    /* The direct method's own. The pitch is the values from a staged pixel to the next. */
+    int64_t block_sizes[WKI_CORRELATION_AXES], staged_pixels, pitch;
 
     int64_t chunks; /* of blocks; an item of work is a panel of a chunk */
     int parts;
@@ -82,8 +84,7 @@ extern const wki_correlation_method wki_direct_method, wki_depthwise_method, wki
 /* `columns` is a multiple of a vector's lanes. */
 void wki_plan_panels(wki_pass *p, wki_lanes lanes, int64_t columns);
 
-/* The columns that a panel has in the output or the bias, and in the weights. The caller lists the rows of the first.
- */
+/* A panel's columns in the output or the bias, whose rows the caller lists, and its part of the weights. */
 wki_listed_rows wki_panel_channels(const wki_pass *p, const wki_channels *array, int64_t panel);
 wki_listed_rows wki_panel_weights(const wki_pass *p, int64_t panel);
 
