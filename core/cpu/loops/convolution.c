@@ -14,6 +14,8 @@ enum {
     PREFETCHED_ROWS = 32
 };
 
+_Static_assert(TILE_ROWS % 2 == 0 && (int)TILE_ROWS <= NARROW_ROWS, "tiles have even heights, up to NARROW_ROWS");
+
 WKI_INLINE bool is_narrow(const wki_listed_rows *list) {
     return sizeof(wki_value) == sizeof(float) && list->dtype == WK_BF16;
 }
