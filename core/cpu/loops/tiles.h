@@ -15,9 +15,4 @@ WKI_INLINE int64_t even_part(int64_t length, int64_t limit, int64_t unit) {
     return length <= limit ? length : wki_round_up(wki_divide_up(length, wki_divide_up(length, limit)), unit);
 }
 
-/* The last two tiles share their rows evenly, since a tile of few rows has too few sums to keep the processor busy. */
-WKI_INLINE int64_t next_tile_rows(int64_t left) {
-    return left <= TILE_ROWS ? left : wki_min(TILE_ROWS, (left + 1) / 2);
-}
-
 #endif
