@@ -22,7 +22,7 @@ typedef struct {
     wki_stream in, out;
     int64_t results, length;
     bool by_column;
-    int64_t chunk_length, chunks, strip_width;
+    int64_t chunk_length, chunks, strip_width, strips;
     /* [chunks, results], if there is more than one chunk. */
     wki_wide *partials;
     int64_t *partial_positions;
@@ -73,14 +73,14 @@ static void reduce_columns(const reduction *r, strip_results *strip, int64_t fir
     }
 }
 
-/* An item is one chunk of one strip. */
+/* An item is one chunk of one strip. They go in the order of memory, so a thread reads what it has just written. */
 static void reduce_items(void *context, int64_t begin, int64_t end, int part) {
     (void)part;
     const reduction *r = context;
     strip_results strip;
     for (int64_t item = begin; item < end; item++) {
-        int64_t chunk = item % r->chunks;
-        int64_t first = item / r->chunks * r->strip_width;
+        int64_t chunk = r->by_column ? item / r->strips : item % r->chunks;
+        int64_t first = (r->by_column ? item % r->strips : item / r->chunks) * r->strip_width;
         int64_t width = wki_min(r->strip_width, r->results - first);
         int64_t start = chunk * r->chunk_length;
         int64_t length = wki_min(r->chunk_length, r->length - start);
@@ -139,6 +139,7 @@ static void plan(reduction *r, const wki_array *out, const wki_array *in, unsign
         r->chunk_length = WKI_CHUNK;
     }
     r->chunks = wki_max(1, wki_divide_up(r->length, r->chunk_length));
+    r->strips = wki_divide_up(r->results, r->strip_width);
 }
 
 wk_status wki_cpu_reduce(wki_reduce_kind kind, const wki_array *out, const wki_array *in, unsigned dims,
@@ -155,7 +156,7 @@ wk_status wki_cpu_reduce(wki_reduce_kind kind, const wki_array *out, const wki_a
         }
         r.partial_positions = (int64_t *)(r.partials + r.chunks * r.results);
     }
-    int64_t items = wki_divide_up(r.results, r.strip_width) * r.chunks;
+    int64_t items = r.strips * r.chunks;
     wki_parallel(items, wki_parts_for(items, (double)r.results * (double)r.length / 2), reduce_items, &r);
     if (r.chunks > 1) {
         combine_chunks(&r);

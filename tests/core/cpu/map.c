@@ -167,7 +167,8 @@ KERNEL_TEST(one_pass_runs_jobs_of_mixed_sizes_and_dtypes) {
     wk_set_num_threads(3);
     for (int j = 0; j < JOBS; j++) {
         wk_dtype dtype = j % 2 ? WK_F32 : WK_F64;
-        wki_array x = random_array(WK_INTS(j % 7, j == 20 ? 9001 : 17 * j), dtype, any_layout(), -1, 1);
+        wki_array x = random_array(WK_INTS(j % 7, j == 20 ? 9001 : (j == 33 || j == 34 ? 13109 : 17 * j)), dtype,
+                                   any_layout(), -1, 1);
         jobs[j] = (wki_map_job){x, {x, x}, dtype};
         expected[j] = copy_of(&x);
         for (int64_t i = 0; i < length_of(&x); i++) {

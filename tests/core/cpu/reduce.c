@@ -60,7 +60,7 @@ KERNEL_TEST(reductions_work_on_any_dims_strides_and_dtypes) {
 }
 
 KERNEL_TEST(long_reductions_find_the_first_extreme_and_the_first_nan_across_chunks) {
-    const wk_ints shapes[] = {WK_INTS(2, 17000), WK_INTS(70, 520), WK_INTS(6000, 3)};
+    const wk_ints shapes[] = {WK_INTS(2, 17000), WK_INTS(130, 520), WK_INTS(6000, 3)};
     for (size_t s = 0; s < 2 * COUNT_OF(shapes); s++) {
         wki_array in = random_array(shapes[s / 2], WK_F32, s % 2 ? SPREAD : ROW_MAJOR, 0, 1);
         int64_t last = length_of(&in) - 1;
