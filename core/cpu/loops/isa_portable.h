@@ -8,7 +8,7 @@ typedef wki_wrapping vector __attribute__((vector_size(16)));
 /* The values in a vector, and the vectors that a loop can keep out of memory. */
 enum { LANES = sizeof(vector) / sizeof(wki_value), REGISTERS = 16 };
 
-/* The matrix product's tile: 12 sums, 2 vectors of b, 1 of a and 1 product fill 16 registers. */
+/* Convolution's tile: 12 sums, 2 vectors of b, 1 of a and 1 product fill 16 registers. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 2 };
 
 /* It rounds as WKI_MULTIPLY_ADD does, so that a value has the same bits in a loop's tail as in a whole vector. */

@@ -71,7 +71,7 @@ WKI_INLINE wki_value largest_lane(vector v) {
     UNROLLED for (int half = LANES / 2; half > 0; half /= 2) {
         v = vector_larger(v, swap_halves(v, half));
     }
-    return v[0];
+    return (wki_value)v[0];
 }
 
 /* A float64 for each lane. */

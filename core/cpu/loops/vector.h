@@ -15,8 +15,13 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-/* Before a short loop over registers. */
+/* Before a short loop over registers. Given a count, clang would unroll it before inlining has made its length a
+ * constant, and leave the registers in memory. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 #if WKI_COMPUTE_IS_REAL
 typedef double wide, wide_wrapping;
