@@ -2,6 +2,7 @@
 #include "core/autograd/context.h"
 
 #include "core/autograd/accumulator.h"
+#include "core/autograd/saved.h"
 #include "core/runtime/allocator.h"
 
 static bool in_phase(const wk_context *context, bool backward, const char *call) {
