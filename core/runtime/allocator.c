@@ -150,11 +150,14 @@ static void stock_up(size_t bytes, int size_class) {
     if (bytes > LARGEST_STOCKED || pool.limit || pool.origin.allocate != system_allocate) {
         return;
     }
-    header **end = &pool.free_lists[size_class];
-    for (int i = 0; i < STOCK && (*end = take_from_source(bytes, bytes, size_class)) != NULL; i++) {
-        pool.cached += bytes;
+    /* The run joins the cache only when it is whole, since taking from the source can empty the cache. */
+    header *run = NULL;
+    size_t count = 0;
+    for (header **end = &run; count < STOCK && (*end = take_from_source(bytes, bytes, size_class)) != NULL; count++) {
         end = &(*end)->next;
     }
+    pool.free_lists[size_class] = run;
+    pool.cached += count * bytes;
 }
 
 /* NULL on failure, for which it sets *over_limit if that is the reason. */

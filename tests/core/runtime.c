@@ -175,6 +175,31 @@ TEST(ever_changing_sizes_do_not_pile_up_in_the_cache) {
     ck_assert_uint_le(wk_memory_stat(WK_CPU, WK_MEMORY_CACHED_BYTES), 4 * largest);
 }
 
+static void cache_a_block(int64_t bytes) {
+    wk_scope scope = wk_scope_begin();
+    wk_empty(WK_INTS(bytes), WK_U8, WK_CPU);
+    wk_scope_end(scope, NULL);
+}
+
+TEST(a_run_of_small_blocks_may_take_the_cache_past_its_floor) {
+    const int64_t cache_floor = 64 << 20;
+    wk_memory_set_caching(true);
+    for (int64_t mib = 18; mib <= 22; mib += 2) {
+        cache_a_block(mib << 20);
+    }
+    for (int64_t bytes = 2 << 20; bytes >= 8192; bytes /= 2) {
+        if ((int64_t)wk_memory_stat(WK_CPU, WK_MEMORY_CACHED_BYTES) + bytes <= cache_floor) {
+            cache_a_block(bytes);
+        }
+    }
+    ck_assert_int_gt((int64_t)wk_memory_stat(WK_CPU, WK_MEMORY_CACHED_BYTES), cache_floor - 16384);
+    for (int i = 0; i < 8; i++) {
+        assert_values(wk_sum(wk_ones(WK_INTS(112), WK_F32, WK_CPU)), 112);
+    }
+    wk_memory_empty_cache(WK_CPU);
+    ck_assert_uint_eq(wk_memory_stat(WK_CPU, WK_MEMORY_CACHED_BYTES), 0);
+}
+
 TEST(a_limit_turns_a_large_request_into_an_error) {
     wk_memory_set_limit(WK_CPU, live_bytes() + 100000);
     wk_memory_reset_peak(WK_CPU);
