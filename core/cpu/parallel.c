@@ -22,6 +22,10 @@ enum {
     PREFETCHED_BYTES = 256
 };
 
+static int64_t cut(int64_t count, int parts, int part) {
+    return count / parts * part + wki_min(part, count % parts);
+}
+
 #if WICK_WITH_OPENMP
 
 /* A child process inherits libgomp's record of its parent's threads but not the threads, and would wait for them for
@@ -48,10 +52,6 @@ typedef fenv_t float_mode;
 #define GET_FLOAT_MODE fegetenv
 #define SET_FLOAT_MODE fesetenv
 #endif
-
-static int64_t cut(int64_t count, int parts, int part) {
-    return count / parts * part + wki_min(part, count % parts);
-}
 
 /* Where other programs hold the cores, a team spins for a whole time slice at each meeting, and a training step takes
  * ten times as long as on one thread. So each calling thread keeps an account of the time that its team has lost. Past
@@ -136,6 +136,9 @@ typedef struct {
     const wki_job_list *list;
     wki_job_body *body;
     void *context;
+    int parts;
+    int64_t short_total; /* the lengths and overheads of the jobs that are not long */
+    size_t long_end;     /* just past the last long job */
 } job_pass;
 
 static const wki_array *arrays_of(const wki_job_list *list, size_t job) {
@@ -166,28 +169,53 @@ static int64_t cut_in_job(int64_t offset, int64_t length, int64_t grain) {
     return wki_min(wki_round_up(offset, grain), length);
 }
 
-/* The jobs lie end to end, each followed by its overhead. */
-static void run_jobs(void *context, int64_t begin, int64_t end, int part) {
+/* Each thread takes its share of every long job. That is how kernels cut a single tensor, so a thread meets the part of
+ * a weight or a gradient that is in its own cache. */
+static bool is_long(int64_t length, int parts) {
+    return length >= (int64_t)parts * WKI_CHUNK;
+}
+
+/* The other jobs lie end to end, each followed by its overhead, and are shared as one. */
+static void run_jobs(void *context, int64_t first_part, int64_t end_part, int part) {
     (void)part;
     const job_pass *pass = context;
-    int64_t start = 0;
-    for (size_t job = 0; job < pass->list->count && start < end; job++) {
+    int64_t begin = cut(pass->short_total, pass->parts, (int)first_part);
+    int64_t end = cut(pass->short_total, pass->parts, (int)end_part);
+    for (size_t job = 0; job < pass->list->count && (end > 0 || job < pass->long_end); job++) {
         int64_t length = job_length(pass->list, job);
-        int64_t from = cut_in_job(begin - start, length, pass->list->grain);
-        int64_t to = cut_in_job(end - start, length, pass->list->grain);
+        int64_t from = begin;
+        int64_t to = end;
+        if (is_long(length, pass->parts)) {
+            from = cut(length, pass->parts, (int)first_part);
+            to = cut(length, pass->parts, (int)end_part);
+        } else {
+            begin -= length + JOB_OVERHEAD;
+            end -= length + JOB_OVERHEAD;
+        }
+        from = cut_in_job(from, length, pass->list->grain);
+        to = cut_in_job(to, length, pass->list->grain);
         if (from < to) {
             prefetch_job(pass->list, job + 1);
             pass->body(pass->context, job, from, to);
         }
-        start += length + JOB_OVERHEAD;
     }
 }
 
 void wki_parallel_jobs(const wki_job_list *list, wki_job_body *body, void *context) {
     int64_t total = 0;
+    int64_t longest = 0;
     for (size_t job = 0; job < list->count; job++) {
-        total += job_length(list, job) + JOB_OVERHEAD;
+        int64_t length = job_length(list, job);
+        total += length + JOB_OVERHEAD;
+        longest = wki_max(longest, length);
     }
-    job_pass pass = {list, body, context};
-    wki_parallel(total, wki_parts_for(total, (double)total * list->cycles), run_jobs, &pass);
+    job_pass pass = {list, body, context, wki_parts_for(total, (double)total * list->cycles), total, 0};
+    for (size_t job = 0; job < list->count && is_long(longest, pass.parts); job++) {
+        int64_t length = job_length(list, job);
+        if (is_long(length, pass.parts)) {
+            pass.short_total -= length + JOB_OVERHEAD;
+            pass.long_end = job + 1;
+        }
+    }
+    wki_parallel(pass.parts, pass.parts, run_jobs, &pass);
 }

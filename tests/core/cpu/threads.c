@@ -179,6 +179,35 @@ KERNEL_TEST(workers_take_the_callers_rounding_mode_and_give_it_back) {
 #endif
 }
 
+static void count_visits(void *context, size_t job, int64_t begin, int64_t end) {
+    const wki_array *jobs = context;
+    bool is_cut_well = begin < end && begin % WKI_BLOCK == 0;
+    for (int64_t i = begin; i < end; i++) {
+        ((double *)jobs[job].data)[i] += is_cut_well;
+    }
+}
+
+TEST(a_list_of_long_and_short_jobs_visits_each_element_once) {
+    const int64_t lengths[] = {3, 2 * WKI_CHUNK + 1, 0, 20000, 700, 4 * WKI_CHUNK + 77, 1, 3 * WKI_CHUNK, 513};
+    wki_array jobs[COUNT_OF(lengths)];
+    for (size_t job = 0; job < COUNT_OF(jobs); job++) {
+        jobs[job] = zeros(WK_INTS(lengths[job]));
+    }
+    for (int threads = 1; threads <= 4; threads++) {
+        wk_set_num_threads(threads);
+        /* In two lists, so that one of them ends with a long job and the other is a long job among short ones. */
+        wki_parallel_jobs(&(wki_job_list){jobs, sizeof *jobs, 6, 1, 10, WKI_BLOCK}, count_visits, jobs);
+        wki_parallel_jobs(&(wki_job_list){jobs + 6, sizeof *jobs, 3, 1, 10, WKI_BLOCK}, count_visits, jobs + 6);
+    }
+    int64_t wrong = 0;
+    for (size_t job = 0; job < COUNT_OF(jobs); job++) {
+        for (int64_t i = 0; i < lengths[job]; i++) {
+            wrong += ((const double *)jobs[job].data)[i] != 4;
+        }
+    }
+    ck_assert_int_eq(wrong, 0);
+}
+
 static int threads_in_process(void) {
     DIR *tasks = opendir("/proc/self/task");
     int count = 0;
