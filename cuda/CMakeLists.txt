@@ -31,3 +31,4 @@ if(WICK_WERROR)
   list(APPEND options -Xptxas=--warning-as-error --Werror=all-warnings)
 endif()
 target_compile_options(wick_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
+target_compile_options(wick_cuda PRIVATE $<$<CONFIG:>:-O3>) # for an including project with no build type
