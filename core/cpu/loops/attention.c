@@ -6,8 +6,9 @@
 
 enum { PITCH = WKI_TILE_QUERIES };
 
-/* The rows of a running softmax. */
+/* The rows of a running softmax, and of the statistics once they are transposed. */
 enum { LARGEST = 0, SUM = PITCH };
+enum { SHIFT = WKI_ATTENTION_SHIFT * PITCH, FACTOR = WKI_ATTENTION_FACTOR * PITCH };
 
 /* to = from * factor */
 WKI_INLINE void scale_row(wki_value *to, const wki_value *from, int64_t count, wki_value factor) {
@@ -133,8 +134,8 @@ static void differentiate(void *score_tile, void *grad_tile, const void *kept, w
     wki_value *scores = score_tile;
     wki_value *grads = grad_tile;
     for (int64_t i = 0; i < tile.queries; i += LANES) {
-        vector shift = vector_load((const wki_value *)statistics + WKI_ATTENTION_SHIFT * PITCH + i);
-        vector factor = vector_load((const wki_value *)statistics + WKI_ATTENTION_FACTOR * PITCH + i);
+        vector shift = vector_load((const wki_value *)statistics + SHIFT + i);
+        vector factor = vector_load((const wki_value *)statistics + FACTOR + i);
         vector dot = vector_load((const wki_value *)dots + i);
         for (int64_t at = i; at < tile.keys * PITCH; at += PITCH) {
             vector weights = weights_of(vector_load(scores + at), shift) * factor;

@@ -80,26 +80,18 @@ enum { WIDE_LANES = sizeof(wide_vector) / sizeof(double) };
 typedef struct {
     wide_vector parts[LANES / WIDE_LANES];
 } wide_lanes;
-#define EACH_PART UNROLLED for (size_t part = 0; part < LANES / WIDE_LANES; part++)
 
-WKI_INLINE wide_lanes widen(vector v) {
+WKI_INLINE void add_widened(wide_lanes *sums, vector v) {
     wki_value lanes[LANES];
     double widened[LANES];
     vector_store(lanes, v);
     EACH_LANE {
         widened[lane] = (double)lanes[lane];
     }
-    wide_lanes result;
-    EACH_PART {
-        memcpy(&result.parts[part], &widened[part * WIDE_LANES], sizeof(wide_vector));
-    }
-    return result;
-}
-
-WKI_INLINE void add_widened(wide_lanes *sums, vector v) {
-    wide_lanes terms = widen(v);
-    EACH_PART {
-        sums->parts[part] += terms.parts[part];
+    UNROLLED for (size_t part = 0; part < LANES / WIDE_LANES; part++) {
+        wide_vector terms;
+        memcpy(&terms, &widened[part * WIDE_LANES], sizeof terms);
+        sums->parts[part] += terms;
     }
 }
 

@@ -11,7 +11,7 @@ WKI_INLINE bool is_moderate(wki_value angle) {
 }
 
 /* |x| = n * pi / 2 + r, with n whole and |r| <= pi / 4. Then n picks the sine or the cosine of r, and its sign. */
-WKI_INLINE wki_value moderate_sine(double x, uint64_t is_cosine) {
+WKI_INLINE wki_value moderate_sine(double x, bool is_cosine) {
     /* (sin(r) / r - 1) / r^2 and (cos(r) - 1 + r^2 / 2) / r^4, in r^2 */
     const double sine_fit[] = {1.591810123027412e-10,  -2.5051131455427946e-08, 2.755731610068303e-06,
                                -0.0001984126983675497, 0.008333333333330946,    -0.16666666666666666};
@@ -28,16 +28,16 @@ WKI_INLINE wki_value moderate_sine(double x, uint64_t is_cosine) {
     double sine = r * square * wki_polynomial(square, sine_fit, 6);
     double cosine = square * WKI_FMA(square, wki_polynomial(square, cosine_fit, 6), -0.5);
     if (WKI_COMPUTE == WKI_COMPUTE_F64) {
+        /* What rounding r lost, and the last part of pi / 2. */
         double lost = WKI_FMA(n, -quarter_turn[1], first - second) + WKI_FMA(n, -quarter_turn[2], second - r);
         lost = WKI_FMA(n, -quarter_turn[3], lost);
         sine += lost;
         cosine = WKI_FMA(-r, lost, cosine);
     }
-    uint64_t quadrant = whole + is_cosine;
-    uint64_t sign = (quadrant << 62 ^ (wki_double_bits(x) & (is_cosine - 1))) >> 63 << 63;
-    uint64_t is_odd = -(quadrant & 1);
-    uint64_t value = (wki_double_bits(1 + cosine) & is_odd) | (wki_double_bits(r + sine) & ~is_odd);
-    return (wki_value)wki_double_from_bits(value ^ sign);
+    /* A cosine is the sine a quarter turn on, and only the sine is odd. */
+    uint64_t quadrant = whole + (is_cosine ? 1 : 0);
+    double value = (quadrant & 1) != 0 ? 1 + cosine : r + sine;
+    return (wki_value)(((quadrant & 2) != 0 ? -value : value) * (is_cosine ? 1 : copysign(1, x)));
 }
 
 /* `count` is a multiple of LANES. */
