@@ -149,21 +149,10 @@ static double cycles_of(wki_formula formula) {
     }
 }
 
-/* A job of this length is worth a team of its own. Each thread then meets the same part of it as in the ops before and
- * after, and finds that in its own cache. */
-static bool is_long(const wki_map_job *job) {
-    return wki_array_numel(&job->out) >= 64 << 10;
-}
-
 wk_status wki_cpu_map(wki_formula formula, double parameter, const wki_map_job *jobs, size_t count) {
-    for (size_t first = 0, end = 1; first < count; first = end++) {
-        while (end < count && !is_long(&jobs[first]) && !is_long(&jobs[end])) {
-            end++;
-        }
-        map_pass pass = {formula, parameter, jobs + first};
-        wki_job_list list = {pass.jobs,          sizeof *jobs, end - first, 1 + input_counts[formula],
-                             cycles_of(formula), WKI_BLOCK};
-        wki_parallel_jobs(&list, map_range, &pass);
-    }
+    map_pass pass = {formula, parameter, jobs};
+    wki_parallel_jobs(
+        &(wki_job_list){jobs, sizeof *jobs, count, 1 + input_counts[formula], cycles_of(formula), WKI_BLOCK}, map_range,
+        &pass);
     return WK_OK;
 }
