@@ -4,6 +4,7 @@
 
 #include "core/backend/plugin.h"
 #include "core/runtime/allocator.h"
+#include "core/runtime/c_locale.h"
 #include "dist/communicator.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_comm_options, share_threads);
@@ -26,7 +27,7 @@ static wk_comm_options read_options(const wk_comm_options *given) {
     const char *text = getenv("WICK_COMM_TIMEOUT");
     if (options.timeout == 0 && text && text[0]) {
         char *end = NULL;
-        options.timeout = strtod(text, &end);
+        options.timeout = wki_strtod(text, &end);
         if (*end || !(options.timeout > 0)) {
             wki_fail(WK_ERROR_ARGUMENT, "WICK_COMM_TIMEOUT must be a positive number of seconds, not '%s'", text);
         }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/c_locale.h"
 #include "nn/module.h"
 
 wk_status wk_module_set_extra_repr(wk_module *module, const char *format, ...) {
@@ -42,6 +43,7 @@ const char *wk_module_extra_repr(const wk_module *module) {
 wki_text wki_repr_float(double value) {
     enum { MOST_DIGITS = 17 }; /* which tell any two float64 values apart */
     wki_text result;
+    locale_t hosts = wki_use_c_locale();
     int decimals = 0;
     do {
         snprintf(result.text, sizeof result.text, "%.*e", decimals, value);
@@ -50,6 +52,7 @@ wki_text wki_repr_float(double value) {
     if (exponent >= -4 && exponent < 16) { /* where Python writes no exponent */
         snprintf(result.text, sizeof result.text, "%.*f", decimals > exponent ? decimals - (int)exponent : 1, value);
     }
+    uselocale(hosts);
     return result;
 }
 

@@ -7,6 +7,7 @@
 #include <wick/tensor.h>
 #include <wick/views.h>
 
+#include "core/runtime/c_locale.h"
 #include "core/runtime/scope.h"
 #include "nn/module.h"
 
@@ -86,7 +87,9 @@ static void append(wki_text *to, const char *format, ...) {
     size_t used = strlen(to->text);
     va_list arguments;
     va_start(arguments, format);
+    locale_t hosts = wki_use_c_locale();
     int length = vsnprintf(to->text + used, sizeof to->text - used, format, arguments);
+    uselocale(hosts);
     va_end(arguments);
     if (used + (size_t)length >= sizeof to->text) {
         memcpy(to->text + sizeof to->text - sizeof "...", "...", sizeof "...");

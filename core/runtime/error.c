@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/runtime/c_locale.h"
 #include "core/runtime/site.h"
 
 WKI_THREAD_LOCAL wk_status wki_pending_status;
@@ -73,7 +74,9 @@ static wk_status raise_error(wk_status status, bool name_the_call, const char *f
     }
     wk_status raised = status == WK_OK ? WK_ERROR_USER : status;
     static _Atomic uint64_t errors_raised;
+    locale_t hosts = wki_use_c_locale();
     pending.message = new_message(name_the_call, format, arguments);
+    uselocale(hosts);
     pending.serial = ++errors_raised;
     wki_pending_status = raised;
     if (pending.handler && !pending.is_handling) {

@@ -10,6 +10,7 @@
 #include <wick/profile.h>
 
 #include "core/backend/plugin.h"
+#include "core/runtime/c_locale.h"
 #include "core/runtime/clock.h"
 
 /* The library has some hundreds of calls and backward passes. Should custom functions fill the rest, the last row takes
@@ -134,9 +135,11 @@ static void print_row(FILE *stream, const row *r, double all_seconds) {
     const double mib = 1 << 20;
     char name[NAME_SIZE];
     snprintf(name, sizeof name, "%s%s", r->name, r->suffix);
+    locale_t hosts = wki_use_c_locale();
     fprintf(stream, "%-38s %9llu %11.2f %5.1f%% %11.1f %11.1f %10.1f\n", name, (unsigned long long)r->calls,
             1e3 * r->seconds, all_seconds > 0 ? 100 * r->seconds / all_seconds : 0,
             r->calls ? 1e6 * r->seconds / (double)r->calls : 0, (double)r->bytes / mib, (double)r->most_in_use / mib);
+    uselocale(hosts);
 }
 
 wk_status wk_profile_print(FILE *stream) {

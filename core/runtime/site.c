@@ -12,11 +12,24 @@
 
 #include "core/runtime/allocator.h"
 #include "core/runtime/profile.h"
+#include "core/runtime/traps.h"
 
 WKI_THREAD_LOCAL wki_site wki_running_site;
 WKI_THREAD_LOCAL int wki_callback_depth;
 
+/* The host's traps are on in its own code, callbacks included, and off in Wick's. */
+static void switch_traps(bool is_in_call) {
+    static WKI_THREAD_LOCAL unsigned disabled;
+    if (is_in_call) {
+        disabled |= wki_disable_traps();
+    } else if (disabled) {
+        wki_enable_traps(disabled);
+        disabled = 0;
+    }
+}
+
 static void note_change(wki_switch_cause cause) {
+    switch_traps(wki_running_site.name != NULL);
     /* The user's own code, between calls or in a callback, sees all that was freed as free. */
     wki_defer_frees(wki_running_site.name != NULL);
     if (wki_may_be_profiling()) {

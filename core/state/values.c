@@ -1,12 +1,12 @@
 /* Checks on the values that a load brings: settings, ranges, and conversions that would lose them. */
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/c_locale.h"
 #include "core/runtime/error.h"
 #include "core/state/load.h"
 
@@ -54,18 +54,14 @@ wk_status wki_scan(wki_load *load, const wki_stored *stored, wk_dtype dtype, wki
 static wki_text number_text(double number) {
     enum { ENOUGH_DIGITS = 17, MOST_WHOLE_DIGITS = 15 };
     wki_text text;
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    locale_t previous = uselocale(plain);
+    locale_t hosts = wki_use_c_locale();
     for (int digits = MOST_WHOLE_DIGITS; digits <= ENOUGH_DIGITS; digits++) {
         snprintf(text.text, sizeof text.text, "%.*g", digits, number);
         if (strtod(text.text, NULL) == number) {
             break;
         }
     }
-    if (plain) {
-        uselocale(previous);
-        freelocale(plain);
-    }
+    uselocale(hosts);
     return text;
 }
 

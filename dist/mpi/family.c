@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/runtime/c_locale.h"
+
 static const double sending_seconds = 0.5; /* for one notice to all ranks; it usually takes no wait at all */
 
 static wki_family *families;
@@ -104,7 +106,9 @@ void wki_family_break(wki_family *family, wk_status status, const char *format, 
     }
     va_list arguments;
     va_start(arguments, format);
+    locale_t hosts = wki_use_c_locale();
     vsnprintf(family->reason, sizeof family->reason, format, arguments);
+    uselocale(hosts);
     va_end(arguments);
     wki_notice notice = {.kind = WKI_NOTICE_FAILURE, .status = status};
     snprintf(notice.text, sizeof notice.text, "%.*s", (int)sizeof notice.text - 1, family->reason);

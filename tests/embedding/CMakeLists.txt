@@ -9,10 +9,20 @@ else()
   wick_add_suite(dlpack dlpack_off.c)
 endif()
 
+if(WICK_WITH_HDF5 AND WICK_WITH_JANSSON AND WICK_WITH_OPENMP)
+  wick_add_suite(host host.c process.c)
+  target_link_libraries(test_host PRIVATE wick_test_files)
+endif()
+
 # The rest build plain programs on the shared library, which a sanitizer's build of it does not serve.
 if(WICK_SANITIZE OR CMAKE_CROSSCOMPILING)
   return()
 endif()
+
+add_executable(test_dlopen dlopen.c process.c)
+target_include_directories(test_dlopen PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(test_dlopen PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+add_test(NAME dlopen COMMAND test_dlopen $<TARGET_FILE:wick>)
 
 if(WICK_WITH_MPI)
   set(mpi_flags -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX)

@@ -87,10 +87,15 @@ static void check_order(void) {
 
 #define CHECK_DEFAULTS(macro, type, init) \
     { \
-        type from_macro = macro, from_init; \
+        type from_macro = macro, from_init; /* NOLINT(bugprone-macro-parentheses): it is a list in braces */ \
         expect(init(&from_init, sizeof from_init) == WK_OK && HAVE_SAME_FIELDS(from_macro, from_init), \
                #macro " == " #init); \
     }
+
+/* headers.sh defines it with all that the headers have. */
+#ifndef EVERY_DEFAULTS_MACRO
+#define EVERY_DEFAULTS_MACRO CHECK_DEFAULTS(WK_ADAM_DEFAULTS, wk_adam_options, wk_adam_options_init)
+#endif
 
 int main(int argc, char **argv) {
     (void)argv;
@@ -101,7 +106,7 @@ int main(int argc, char **argv) {
     check_ints(argc + 1);
     check_lists();
     check_order();
-    EVERY_DEFAULTS_MACRO /* a CHECK_DEFAULTS for each in the headers */
-        wk_scope_end(scope, NULL);
+    EVERY_DEFAULTS_MACRO
+    wk_scope_end(scope, NULL);
     return failures != 0;
 }

@@ -18,6 +18,7 @@ static struct {
     H5E_auto1_t old_printer;
     void *printer_data;
     unsigned plugins;
+    hid_t errors; /* its stack of them, which nearly every call of HDF5 clears */
 } host;
 
 static void silence(void) {
@@ -49,6 +50,7 @@ void wki_hdf5_enter(void) {
     if (depth++ == 0) {
         pthread_mutex_lock(&lock);
         H5open();
+        host.errors = H5Eget_current_stack();
         silence();
         H5PLget_loading_state(&host.plugins);
         H5PLset_loading_state(0);
@@ -59,6 +61,7 @@ void wki_hdf5_leave(void) {
     if (--depth == 0) {
         H5PLset_loading_state(host.plugins);
         restore_printer();
+        H5Eset_current_stack(host.errors);
         pthread_mutex_unlock(&lock);
     }
 }

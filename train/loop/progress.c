@@ -1,6 +1,5 @@
 /* A progress bar on a terminal, and plain lines anywhere else. It is a courtesy, so a write that fails is no error. */
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -10,6 +9,7 @@
 #include <wick/metrics.h>
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/c_locale.h"
 #include "core/runtime/clock.h"
 
 static const double REDRAW_SECONDS = 0.1;    /* as fast as an eye follows */
@@ -26,7 +26,6 @@ typedef struct {
 
 struct wk_progress {
     FILE *file;
-    locale_t c_locale;
     bool on_terminal;
     int64_t first, done, total;
     double started, updated, shown; /* in seconds */
@@ -35,22 +34,22 @@ struct wk_progress {
     line label, values;
 };
 
-WK_PRINTF(3, 4) static void append(const wk_progress *self, line *to, const char *format, ...) {
+WK_PRINTF(2, 3) static void append(line *to, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    locale_t previous = uselocale(self->c_locale);
+    locale_t hosts = wki_use_c_locale();
     vsnprintf(to->text + to->length, sizeof to->text - to->length, format, arguments);
-    uselocale(previous);
+    uselocale(hosts);
     va_end(arguments);
     to->length += strlen(to->text + to->length);
 }
 
-static void append_duration(const wk_progress *self, line *to, double seconds) {
+static void append_duration(line *to, double seconds) {
     int64_t whole = (int64_t)fmin(seconds + 0.5, 1e15);
     if (whole >= 3600) {
-        append(self, to, "%" PRId64 ":%02d:%02d", whole / 3600, (int)(whole / 60 % 60), (int)(whole % 60));
+        append(to, "%" PRId64 ":%02d:%02d", whole / 3600, (int)(whole / 60 % 60), (int)(whole % 60));
     } else {
-        append(self, to, "%d:%02d", (int)(whole / 60), (int)(whole % 60));
+        append(to, "%d:%02d", (int)(whole / 60), (int)(whole % 60));
     }
 }
 
@@ -63,21 +62,20 @@ static int share(const wk_progress *self, int64_t done, int parts) {
 static line figures(const wk_progress *self) {
     line result = {0};
     int digits = snprintf(NULL, 0, "%" PRId64, self->total);
-    append(self, &result, "%*" PRId64 "/%" PRId64 " %3d%%", digits, self->done, self->total,
-           share(self, self->done, 100));
+    append(&result, "%*" PRId64 "/%" PRId64 " %3d%%", digits, self->done, self->total, share(self, self->done, 100));
     double elapsed = self->updated - self->started;
     double rate = elapsed > 0 ? (double)(self->done - self->first) / elapsed : 0;
     if (rate > 0) {
         if (rate >= 1) {
-            append(self, &result, "  %.*f steps/s", rate < 100, rate);
+            append(&result, "  %.*f steps/s", rate < 100, rate);
         } else {
-            append(self, &result, "  %.1f s/step", 1 / rate);
+            append(&result, "  %.1f s/step", 1 / rate);
         }
         bool complete = self->done == self->total;
-        append(self, &result, complete ? "  in " : "  ETA ");
-        append_duration(self, &result, complete ? elapsed : (double)(self->total - self->done) / rate);
+        append(&result, complete ? "  in " : "  ETA ");
+        append_duration(&result, complete ? elapsed : (double)(self->total - self->done) / rate);
     }
-    append(self, &result, "%s", self->values.text);
+    append(&result, "%s", self->values.text);
     return result;
 }
 
@@ -100,9 +98,9 @@ static void draw_bar(wk_progress *self) {
         char bar[MAX_BAR];
         memset(bar, '.', sizeof bar);
         memset(bar, '#', (size_t)share(self, self->done, width));
-        append(self, &whole, "[%.*s] ", width, bar);
+        append(&whole, "[%.*s] ", width, bar);
     }
-    append(self, &whole, "%s", right.text);
+    append(&whole, "%s", right.text);
     fprintf(self->file, "\r%.*s" ERASE_REST_OF_LINE, room, whole.text);
 }
 
@@ -130,18 +128,12 @@ wk_progress *wk_progress_new(FILE *file, int64_t done, int64_t total) {
     const char *terminal = getenv("TERM");
     double time = wki_seconds();
     *self = (wk_progress){.file = file,
-                          .c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0),
                           .on_terminal = isatty(fileno(file)) && !(terminal && strcmp(terminal, "dumb") == 0),
                           .first = done,
                           .done = done,
                           .total = total,
                           .started = time,
                           .shown = time};
-    if (!self->c_locale) {
-        wki_free(self);
-        wk_error_set(WK_ERROR_MEMORY, "progress_new(): out of memory");
-        return NULL;
-    }
     return self;
 }
 
@@ -156,7 +148,6 @@ void wk_progress_free(wk_progress *progress) {
         fputc('\n', progress->file);
         fflush(progress->file);
     }
-    freelocale(progress->c_locale);
     wki_free(progress);
 }
 
@@ -170,10 +161,10 @@ wk_status wk_progress_update(wk_progress *progress, int64_t done, const char *la
     }
     progress->label = progress->values = (line){0};
     if (label) {
-        append(progress, &progress->label, "%s  ", label);
+        append(&progress->label, "%s  ", label);
     }
     for (size_t i = 0; i < values.n; i++) {
-        append(progress, &progress->values, "  %s %#.4g", values.v[i].name ? values.v[i].name : "", values.v[i].value);
+        append(&progress->values, "  %s %#.4g", values.v[i].name ? values.v[i].name : "", values.v[i].value);
     }
     progress->updated = wki_seconds();
     double waited = progress->updated - progress->shown;
@@ -199,9 +190,9 @@ wk_status wk_progress_print(wk_progress *progress, const char *format, ...) {
     }
     va_list arguments;
     va_start(arguments, format);
-    locale_t previous = uselocale(progress->c_locale);
+    locale_t hosts = wki_use_c_locale();
     vfprintf(progress->file, format, arguments);
-    uselocale(previous);
+    uselocale(hosts);
     va_end(arguments);
     fputc('\n', progress->file);
     if (over_bar) {

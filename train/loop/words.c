@@ -2,13 +2,13 @@
 #include "train/loop/words.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/c_locale.h"
 #include "core/runtime/error.h"
 #include "train/data/text.h"
 
@@ -48,20 +48,11 @@ wk_status wki_check_metrics(int64_t latest, int64_t step, wk_metrics values) {
     return wk_error();
 }
 
-static locale_t new_c_locale(void) {
-    locale_t locale = wk_error() ? (locale_t)0 : newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!locale) {
-        wki_fail(WK_ERROR_MEMORY, "out of memory");
-    }
-    return locale;
-}
-
 void wki_string_add(wki_string *string, const char *format, ...) {
-    locale_t plain = new_c_locale();
-    if (!plain) {
+    if (wk_error()) {
         return;
     }
-    locale_t previous = uselocale(plain);
+    locale_t hosts = wki_use_c_locale();
     va_list arguments;
     va_start(arguments, format);
     size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
@@ -72,8 +63,7 @@ void wki_string_add(wki_string *string, const char *format, ...) {
         va_end(arguments);
         string->length += length;
     }
-    uselocale(previous);
-    freelocale(plain);
+    uselocale(hosts);
 }
 
 void wki_string_add_row(wki_string *string, const double *numbers, size_t count, const char *name) {
@@ -84,8 +74,7 @@ void wki_string_add_row(wki_string *string, const double *numbers, size_t count,
 }
 
 const char *wki_read_row(const char **text, double *numbers, size_t count) {
-    locale_t plain = *text && **text ? new_c_locale() : (locale_t)0;
-    if (!plain) {
+    if (!*text || !**text || wk_error()) {
         return NULL;
     }
     const char *at = *text;
@@ -93,11 +82,10 @@ const char *wki_read_row(const char **text, double *numbers, size_t count) {
     bool is_whole = line_end != NULL;
     for (size_t i = 0; is_whole && i < count; i++) {
         char *end = NULL;
-        numbers[i] = strtod_l(at, &end, plain);
+        numbers[i] = wki_strtod(at, &end);
         is_whole = end > at && end < line_end && *end == ' ';
         at = end + 1;
     }
-    freelocale(plain);
     wki_string name = {0};
     if (is_whole) {
         wki_string_add(&name, "%.*s", (int)(line_end - at), at);
