@@ -5,18 +5,15 @@
 #include "heat/solver.h"
 
 static const char usage[] =
-    "usage: wick-heat [--diffusivity K] [--steps N] [--seed N]\n"
-    "\n"
+    "Usage: wick-heat [FLAGS]\n"
     "Solves the heat equation u_t = k u_xx in a rod. While the solver runs, a float64 network u(x, t) trains on its\n"
     "arrays, with no copy: it must fit nine thermometers, and obey the equation between them. It is not told k, and\n"
-    "finds it.\n"
+    "finds it. Prints that k, and the network's largest error against the exact solution. Exits with 1 if k is more\n"
+    "than 5% off.\n"
     "\n"
-    "  --diffusivity K   the solver's k, above 0 and below 1 (0.1)\n"
-    "  --steps N         optimizer steps after each of the solver's 20 frames (150)\n"
-    "  --seed N          for the initial weights and the points at which the equation is tested (0)\n"
-    "\n"
-    "Prints the k that it found, and the network's largest error against the exact solution. Exits with 1 if k is\n"
-    "more than 5% off, and with 2 on wrong usage.\n";
+    "  --diffusivity K   the solver's k, above 0 and below 1; from 0.3 on it needs more steps (default 0.1)\n"
+    "  --steps N         of the optimizer, after each of the solver's 20 frames (default 150)\n"
+    "  --seed N          for the initial weights, and the points at which the equation is tested (default 0)\n";
 
 enum { WIDTH = 24, SENSOR_SPACING = 8, TEST_POINTS = 64 };
 static const double first_guess = 0.3, learning_rate = 0.02, tolerance = 0.05;

@@ -14,6 +14,8 @@ endfunction()
 
 wick_add_example_suite(classify classify.c resume.c)
 wick_add_example_suite(gpt gpt.c)
+wick_add_example_suite(heat heat.c)
+add_dependencies(test_heat wick-heat)
 if(WICK_WITH_MPI)
   wick_add_example_suite(mpirun ranks.c)
 endif()
