@@ -107,12 +107,20 @@ static double best_ms(bench_task task) {
     return best;
 }
 
+static const char usage[] =
+    "Usage: wick-bench-machine THREADS MIB\n"
+    "Measures this machine's two limits, with no library in the way, and prints one line of JSON: the rate of float32\n"
+    "multiply-adds in registers, and the bandwidth of an optimizer's pattern of access over MIB mebibytes.\n";
+
 int main(int argc, char **argv) {
+    if (bench_answers_help(argv, usage)) {
+        return EXIT_SUCCESS;
+    }
     double threads = 0;
     double mib = 0;
     if (argc != 3 || !bench_parse("THREADS", argv[1], 1, BENCH_MAX_THREADS, true, &threads) ||
         !bench_parse("MIB", argv[2], 0.01, 1e6, false, &mib)) {
-        fputs("usage: wick-bench-machine THREADS MIB\n", stderr);
+        fputs(usage, stderr);
         return BENCH_EXIT_USAGE;
     }
     omp_set_num_threads((int)threads);

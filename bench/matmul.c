@@ -127,10 +127,18 @@ static void print_row(product products[ORDERS], double means[ORDERS][SIDES]) {
     printf("\n");
 }
 
+static const char usage[] =
+    "Usage: wick-bench-matmul THREADS\n"
+    "Times the float32 matrix product over many shapes, and prints a Markdown table in GFLOP/s. OpenBLAS is\n"
+    "timed beside it, if the build found it.\n";
+
 int main(int argc, char **argv) {
+    if (bench_answers_help(argv, usage)) {
+        return EXIT_SUCCESS;
+    }
     double threads = 0;
     if (argc != 2 || !bench_parse("THREADS", argv[1], 1, BENCH_MAX_THREADS, true, &threads)) {
-        fputs("usage: wick-bench-matmul THREADS\n", stderr);
+        fputs(usage, stderr);
         return BENCH_EXIT_USAGE;
     }
     wk_set_num_threads((int)threads);

@@ -76,3 +76,13 @@ bool bench_parse(const char *name, const char *text, double low, double high, bo
             text ? text : "");
     return false;
 }
+
+bool bench_answers_help(char **argv, const char *usage) {
+    for (char **argument = argv + 1; *argument; argument++) {
+        if (strcmp(*argument, "--help") == 0 || strcmp(*argument, "-h") == 0) {
+            fputs(usage, stdout);
+            return true;
+        }
+    }
+    return false;
+}

@@ -26,6 +26,9 @@ double bench_peak_rss_mib(void);
 /* Reads a number from `low` to `high`, or says on standard error that `name` takes one. `text` may be NULL. */
 bool bench_parse(const char *name, const char *text, double low, double high, bool whole, double *value);
 
+/* Prints `usage`, and returns true, if any argument asks for it. */
+bool bench_answers_help(char **argv, const char *usage);
+
 enum { BENCH_EXIT_USAGE = 2, BENCH_MAX_THREADS = 1024 };
 
 #endif

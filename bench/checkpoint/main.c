@@ -13,9 +13,16 @@
 enum { MOST_ROUNDS = 100, COLUMNS = 768 };
 enum { WRITE, SAVE, READ, LOAD, TASK_COUNT };
 
-static const char usage[] = "usage: wick-bench-checkpoint [--megabytes 1500] [--entries 450] [--rounds 5] "
-                            "[--safetensors] [--cold]\n"
-                            "Prints one JSON line. --cold drops a file from the page cache before it is read.\n";
+static const char usage[] =
+    "Usage: wick-bench-checkpoint [FLAGS]\n"
+    "Times a save beside a plain write with fsync, and a load beside a plain read, on files in the working directory.\n"
+    "Prints one line of JSON with the medians.\n"
+    "\n"
+    "  --megabytes M   of float32 tensors (default 1500)\n"
+    "  --entries N     that they are divided into (default 450)\n"
+    "  --rounds N      (default 5)\n"
+    "  --safetensors   in place of HDF5\n"
+    "  --cold          drops a file from the page cache before it is read\n";
 
 typedef struct {
     double megabytes, entries, rounds;
@@ -111,8 +118,7 @@ static bool parse(settings *chosen, int argc, char **argv) {
 
 int main(int argc, char **argv) {
     settings chosen = {.megabytes = 1500, .entries = 450, .rounds = 5};
-    if (argc == 2 && strcmp(argv[1], "--help") == 0) {
-        fputs(usage, stdout);
+    if (bench_answers_help(argv, usage)) {
         return EXIT_SUCCESS;
     }
     if (!parse(&chosen, argc, argv)) {

@@ -6,7 +6,10 @@
 #include "allreduce/raw.h"
 #include "common/arguments.h"
 
-static const char usage[] = "usage: mpirun -n RANKS wick-allreduce [OPTION]...\n"
+static const char usage[] = "Usage: mpirun -n RANKS wick-allreduce [FLAGS]\n"
+                            "Checks an in-place sum over the ranks at each size, and prints a table of its time\n"
+                            "beside that of the bare MPI or NCCL call.\n"
+                            "\n"
                             "  --device cpu|cuda       MPI, or NCCL on one GPU a rank (cpu)\n"
                             "  --dtype NAME            float32, float64 or bfloat16 (float32)\n"
                             "  --min-bytes N           the first size (16); each next is four times the last\n"

@@ -5,7 +5,13 @@
 #include "common/arguments.h"
 #include "tensor_parallel/linear.h"
 
-static const char usage[] = "usage: mpirun -n RANKS wick-tensor-parallel [--device cpu|cuda] [--steps N]\n";
+static const char usage[] =
+    "Usage: mpirun -n RANKS wick-tensor-parallel [FLAGS]\n"
+    "Trains a two-layer perceptron whose hidden units are shared out among the ranks, and prints each step's loss.\n"
+    "Each rank also trains the whole model alone, and the program exits with 1 unless the two agree.\n"
+    "\n"
+    "  --device cpu|cuda   with cuda, one GPU a rank (default cpu)\n"
+    "  --steps N           (default 20)\n";
 
 enum { BATCH = 4, TOKENS = 6, WIDTH = 8, HIDDEN_PER_RANK = 8, PARAMETERS = 4 };
 static const double tolerance = 1e-10; /* the two differ only in the order of float64 sums */
