@@ -47,7 +47,7 @@ foreach(target IN LISTS targets)
   if(NOT type MATCHES "_LIBRARY$" OR NOT target MATCHES "^wick")
     message(SEND_ERROR "Wick adds the target ${target}")
   endif()
-  # QUICK halves the build's time, by optimising only the kernels in which the quickstart spends its own.
+  # QUICK shortens the build, by optimising only the kernels in which the quickstart spends its own.
   if(QUICK AND type STREQUAL OBJECT_LIBRARY AND NOT target MATCHES "^wick_cpu(_(avx2|avx512|neon)_f32)?$")
     target_compile_options(${target} PRIVATE -O0)
   endif()
