@@ -25,9 +25,8 @@ typedef struct {
     size_t length; /* of each stream */
 } streams;
 
-/* The first returns its floating-point operations; the build lets the compiler fuse the multiply and the add. The
- * second reads a part of four streams and writes three of them back. */
-#define DEFINE_LOOPS(isa, attributes, bytes) \
+/* Returns its floating-point operations. The build lets the compiler fuse the multiply and the add. */
+#define DEFINE_BURN(isa, attributes, bytes) \
     attributes static double burn_##isa(void) { \
         typedef float vector __attribute__((vector_size(bytes))); \
         const vector half = (vector){0} + factor; \
@@ -45,7 +44,10 @@ typedef struct {
             sink = sink + chains[i]; \
         } \
         return 2.0 * ROUNDS * CHAINS * (bytes) / sizeof(float); \
-    } \
+    }
+
+/* Reads a part of four streams and writes three of them back. */
+#define DEFINE_STREAM(isa, attributes) \
     attributes static void stream_##isa(streams s, size_t first, size_t end) { \
         _Pragma("omp simd") for (size_t i = first; i < end; i++) { \
             float term = s.values[3 * s.length + i]; \
@@ -54,6 +56,8 @@ typedef struct {
             s.values[2 * s.length + i] += term; \
         } \
     }
+
+#define DEFINE_LOOPS(isa, attributes, bytes) DEFINE_BURN(isa, attributes, bytes) DEFINE_STREAM(isa, attributes)
 
 DEFINE_LOOPS(baseline, , 16)
 #ifdef __x86_64__

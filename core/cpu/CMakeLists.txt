@@ -37,7 +37,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Few of these processors lack AVX2, so their fallback is built to be small.
   wick_add_isa(portable "f32;f64;i64" $<${wick_is_optimised}:-O2>)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  wick_add_isa(neon "f32;f64")
+  # gcc's first scheduling pass moves all of a tile's loads ahead of its multiply-adds, which spills sums to memory.
+  wick_add_isa(neon "f32;f64" $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
   wick_add_isa(portable "f32;f64;i64" $<${wick_is_optimised}:-O2>)
 else()
   wick_add_isa(portable "f32;f64;i64")
