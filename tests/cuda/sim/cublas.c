@@ -1,4 +1,5 @@
-/* Doubles of cuBLAS's handles and matrix products: the checks of their arguments. */
+/* Doubles of cuBLAS's handles and matrix products: the checks of their arguments. cuBLAS lets some mistakes through
+ * that its manual forbids, so a setting that no contract shows to be refused is a fault here, and not a status. */
 #include "tests/cuda/sim/gemm.h"
 #include "tests/cuda/sim/memory.h"
 #include "tests/cuda/sim/reals.h"
@@ -65,7 +66,7 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
 cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t workspaceSizeInBytes) {
     ENTER_WITH(handle);
     if ((uintptr_t)workspace % WORKSPACE_ALIGNMENT != 0) {
-        return CUBLAS_STATUS_INVALID_VALUE;
+        sim_fault("cuBLAS's workspace is not on a multiple of %d bytes", WORKSPACE_ALIGNMENT);
     }
     handle->workspace = workspace;
     handle->workspace_bytes = workspaceSizeInBytes;
@@ -79,7 +80,7 @@ static cublasMath_t without_flags(cublasMath_t mode) {
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
     ENTER_WITH(handle);
     if (without_flags(mode) > CUBLAS_TF32_TENSOR_OP_MATH) {
-        return CUBLAS_STATUS_INVALID_VALUE;
+        sim_fault("cuBLAS's math mode %d is not simulated", (int)mode);
     }
     handle->math = without_flags(mode);
     return CUBLAS_STATUS_SUCCESS;

@@ -215,6 +215,5 @@ CONTRACT(bad_arguments_are_refused_and_do_not_stick, 1) {
     EXPECT(try_product(b, handle, 4, CUDA_R_16BF) != CUBLAS_STATUS_SUCCESS);
     SUCCEEDS(try_product(b, handle, 4, CUDA_R_32F));
     SUCCEEDS(cudaStreamSynchronize(b->stream));
-    EXPECT(cublasSetWorkspace(handle, (char *)b->memory + 16, REGION) == CUBLAS_STATUS_INVALID_VALUE);
     SUCCEEDS(cublasDestroy(handle));
 }
