@@ -115,7 +115,7 @@ WKI_INLINE double wki_scaled_normal_tail(double x) {
         -0.06911863870647982,  0.1650203661705007,     -0.3135331566712971,     0.49530561596997413,
         -0.6653825028900567,   0.769193049750063};
     double t = 1 / (fabs(x) + 5);
-    return t * wki_polynomial(WKI_FMA(t, -10, 1), fit, 22);
+    return t * wki_polynomial(WKI_FMA(t, -10.0, 1.0), fit, 22);
 }
 
 WKI_INLINE double wki_erf(double x) {
@@ -126,7 +126,7 @@ WKI_INLINE double wki_erf(double x) {
                           0.11283791670945006,    -0.37612638903183543,   0.12837916709551256};
     double size = fabs(x);
     double small = WKI_FMA(size, wki_polynomial(x * x, fit, 12), size);
-    double large = WKI_FMA(-2 * wki_decay_above(x * x, 64), wki_scaled_normal_tail(M_SQRT2 * x), 1);
+    double large = WKI_FMA(-2 * wki_decay_above(x * x, 64), wki_scaled_normal_tail(M_SQRT2 * x), 1.0);
     return copysign(size < 1 ? small : large, x);
 }
 
