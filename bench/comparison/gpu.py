@@ -24,16 +24,24 @@ class Peer:
     """gpu_steps.py, which is idle while Wick runs."""
 
     def __init__(self) -> None:
+        self.start()
+
+    def start(self) -> None:
         command = [PYTHON, str(PEERS / "gpu_steps.py")]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def ask(self, mode: str, arguments: list[str]) -> Any:
+        """None if a mode other than eager fails, as compiling does with no Triton."""
         assert self.process.stdin and self.process.stdout
         print(mode, *arguments, file=self.process.stdin, flush=True)
-        line = self.process.stdout.readline()
-        if not line:
-            sys.exit(f"compare: PyTorch failed on {arguments[0]}, in the mode '{mode}'")
-        return json.loads(line)
+        if line := self.process.stdout.readline():
+            return json.loads(line)
+        self.close()
+        if mode == "eager":
+            sys.exit(f"compare: PyTorch failed on {arguments[0]}")
+        say(f"{arguments[0]}: PyTorch failed in the mode '{mode}', which is left out")
+        self.start()
+        return None
 
     def close(self) -> None:
         self.process.communicate()
@@ -67,6 +75,7 @@ def measure(workload: str, peer: Peer, options: argparse.Namespace) -> dict[str,
             results.append(
                 run_json(options.build / "bin/wick-bench", *arguments) if is_wick else peer.ask(side, arguments)
             )
+    runs = {side: results for side, results in runs.items() if all(results)}
     if len({results[0]["parameters"] for results in runs.values()}) > 1:
         sys.exit(f"compare: {workload} does not have the same number of parameters on both sides")
     return {

@@ -31,6 +31,9 @@ def answer(mode: str, *arguments: str) -> dict[str, Any]:
     torch.cuda.reset_peak_memory_stats()
     held = torch.cuda.memory_allocated()
     task = make_task(settings)
+    for _ in range(3):  # loading kernels and choosing among them do not count as warming up
+        task.prepare()
+        task.step()
     return {
         "ms_per_step": median_ms(as_graph(task) if mode == "graph" else task, settings),
         "device_mib": (torch.cuda.max_memory_allocated() - held) / 2**20,

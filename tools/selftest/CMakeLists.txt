@@ -1,6 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/tests/core/ops/Table.cmake)
-wick_add_program(wick-selftest collectives.c main.c)
-target_link_libraries(wick-selftest PRIVATE wick_op_table)
+wick_sources(sources *.c scenarios/*.c)
+wick_add_program(wick-selftest ${sources})
+target_link_libraries(wick-selftest PRIVATE wick_op_table wick_examples)
 target_link_libraries(wick-selftest PRIVATE ${CMAKE_DL_LIBS})
 
 # The contract tests on the real libraries, compiled as the plug-in is. The tests build them on the simulator too.

@@ -1,4 +1,4 @@
-/* wick-selftest: the op table on a device of the user's choice, and on a GPU the contracts and the collectives. */
+/* wick-selftest: the op table on a device of the user's choice, and on a GPU contracts, collectives and scenarios. */
 #include <dlfcn.h>
 #include <getopt.h>
 #include <limits.h>
@@ -9,6 +9,7 @@
 #include "tests/core/ops/checks.h"
 #include "tools/selftest/collectives.h"
 #include "tools/selftest/contracts.h"
+#include "tools/selftest/scenarios.h"
 
 enum { EXIT_USAGE = 2, FAILURES_SHOWN = 3 /* of one test: the rest mostly say the same */ };
 
@@ -18,8 +19,10 @@ static const char usage[] =
     "any strides, in-place and out forms, repeatability and refusals. On a GPU the CPU is the\n"
     "reference, \"contracts\" check what Wick assumes of CUDA, cuBLAS and NCCL, and \"collectives\"\n"
     "run on all of the machine's GPUs, up to 8. A test is one check of one op, or one of those.\n"
+    "Three groups need a real GPU, and run only if they are named: \"models\" trains whole models,\n"
+    "\"sizes\" takes tensors of over 2^31 elements, which needs 32 GiB, and \"device\" fills the card.\n"
     "\n"
-    "  NAME             only this op (cumsum), this family (reductions), contracts or collectives\n"
+    "  NAME             only this op (cumsum), this family (reductions) or this group (contracts)\n"
     "  --device NAME    cpu (the default), cuda or cuda:N\n"
     "  --check TEXT     only the checks whose names hold TEXT\n"
     "  --part I/N       only every Nth op, from the Ith on, for running N of these at once\n"
@@ -38,6 +41,12 @@ typedef struct {
     int name_count, part, parts;
     size_t passed, failed;
 } selftest;
+
+static const struct {
+    const char *name;
+    const scenario *list;
+} scenario_groups[] = {{"models", model_scenarios}, {"sizes", size_scenarios}, {"device", device_scenarios}};
+enum { SCENARIO_GROUPS = sizeof scenario_groups / sizeof scenario_groups[0] };
 
 static int wrong_usage(const char *problem, const char *word) {
     fprintf(stderr, "wick-selftest: %s '%s'\nTry 'wick-selftest --help'.\n", problem, word);
@@ -64,13 +73,18 @@ static bool is_chosen(const selftest *s, const op_row *row) {
     return chosen;
 }
 
+static bool is_named(const selftest *s, const char *group) {
+    bool named = false;
+    for (int i = 0; i < s->name_count; i++) {
+        named |= strcmp(s->names[i], group) == 0;
+    }
+    return named && s->device.type == WK_DEVICE_CUDA;
+}
+
 /* Of "contracts" and "collectives". They are no checks of ops, so after --check they run only if they are named. */
 static bool is_group_chosen(const selftest *s, const char *group) {
-    bool chosen = s->name_count == 0 && !s->check[0];
-    for (int i = 0; i < s->name_count; i++) {
-        chosen |= strcmp(s->names[i], group) == 0;
-    }
-    return chosen && s->device.type == WK_DEVICE_CUDA && s->part == 1;
+    bool by_default = s->name_count == 0 && !s->check[0] && s->device.type == WK_DEVICE_CUDA;
+    return (by_default || is_named(s, group)) && s->part == 1;
 }
 
 /* The checks that suit the device, in turn; NULL after the last. */
@@ -156,6 +170,34 @@ static void run_contracts(selftest *s) {
     }
 }
 
+static void run_scenarios(selftest *s, const char *group, const scenario *list) {
+    for (int place = 0; list->name; list++) {
+        if (!strstr(list->name, s->check) || place++ % s->parts != s->part - 1) {
+            continue;
+        }
+        printf("%s: %s\n", group, list->name);
+        wk_scope scope = wk_scope_begin();
+        bool passes = list->passes(s->device, list->details) && !wk_error();
+        if (!passes) {
+            printf("FAILED %s: %s: %s\n", group, list->name, wk_error() ? wk_error_message() : "a wrong result");
+        }
+        ++*(passes ? &s->passed : &s->failed);
+        wk_error_clear();
+        wk_scope_end(scope, NULL);
+        wk_memory_empty_cache(s->device);
+    }
+}
+
+static bool has_scenario(const selftest *s) {
+    bool has = false;
+    for (int i = 0; i < SCENARIO_GROUPS; i++) {
+        for (const scenario *each = scenario_groups[i].list; each->name; each++) {
+            has |= is_named(s, scenario_groups[i].name) && strstr(each->name, s->check);
+        }
+    }
+    return has;
+}
+
 static int run_all(selftest *s) {
     bool on_cpu = s->device.type == WK_DEVICE_CPU;
     const char *hardware = on_cpu ? wk_cpu_isa() : wk_cuda_get_device_name(s->device.index);
@@ -177,6 +219,11 @@ static int run_all(selftest *s) {
     if (is_group_chosen(s, "collectives")) {
         run_collectives(s->verbose, &s->passed, &s->failed);
     }
+    for (int i = 0; i < SCENARIO_GROUPS; i++) {
+        if (is_named(s, scenario_groups[i].name)) {
+            run_scenarios(s, scenario_groups[i].name, scenario_groups[i].list);
+        }
+    }
     if (s->passed + s->failed == 0) {
         fputs("wick-selftest: none of the chosen tests applies\n", stderr);
     }
@@ -189,7 +236,11 @@ static bool is_known(const char *name) {
     while (row && !has_name(row, name)) {
         row = row->next;
     }
-    return row || strcmp(name, "contracts") == 0 || strcmp(name, "collectives") == 0;
+    bool known = row || strcmp(name, "contracts") == 0 || strcmp(name, "collectives") == 0;
+    for (int i = 0; i < SCENARIO_GROUPS; i++) {
+        known |= strcmp(name, scenario_groups[i].name) == 0;
+    }
+    return known;
 }
 
 static bool parse_part(const char *text, selftest *s) {
@@ -250,7 +301,7 @@ int main(int argc, char **argv) {
             return wrong_usage("--list shows no op or family named", s.names[i]);
         }
     }
-    if (!check_at(&s, 0)) {
+    if (!check_at(&s, 0) && !has_scenario(&s)) {
         return wrong_usage("--list shows no check on this device whose name holds", s.check);
     }
     if (s.list) {
