@@ -1,15 +1,18 @@
-/* Matrix products through cuBLAS. A matrix whose rows or columns are contiguous is used where it lies. */
+/* Matrix products through cuBLAS. A matrix whose rows or columns are contiguous is used where it lies, unless a large
+ * product gains by aligning them. */
 #include <cublas_v2.h>
 
 #include "cuda/device.h"
 
 enum { WORKSPACE_BYTES = 32 << 20 }; /* what cuBLAS asks for on Hopper and later, and more than enough before */
+enum { FAST_ALIGNMENT = 16, CACHE_LINE = 128 }; /* bytes: its fastest kernels need the first, and like the second */
 
 typedef struct {
     wki_array array;
     int64_t sizes[WK_MAX_RANK], strides[WK_MAX_RANK]; /* of a copy */
     bool is_transposed;                               /* its columns are contiguous, and not its rows */
     int64_t leading;
+    enum { STAYS, GATHERED, REALIGNED } move;
 } operand;
 
 static wk_status check_blas(wki_cuda_call *call, cublasStatus_t result, const char *doing) {
@@ -54,30 +57,66 @@ static bool describe(operand *o) {
     return false;
 }
 
-/* Moves the operand to row-major scratch memory, unset, if it must. Returns whether it did. */
-static bool relocate(wki_cuda_call *call, operand *o) {
-    if (describe(o)) {
-        return false;
-    }
-    int64_t count = 1;
-    for (int d = o->array.rank - 1; d >= 0; d--) {
-        bool repeats = d < o->array.rank - 2 && o->array.strides[d] == 0;
-        o->sizes[d] = repeats ? 1 : o->array.sizes[d];
-        o->strides[d] = count;
-        count *= o->sizes[d];
-    }
-    o->array.data = wki_cuda_scratch(call, (size_t)count, element_size(o->array.dtype));
-    o->array.sizes = o->sizes;
-    o->array.strides = o->strides;
-    return describe(o);
+/* Whether the product would run on tensor cores, and is large enough to repay copies that let it use the fastest
+ * kernels for them. Those are several times as fast as the others, and a copy costs an element about what 200
+ * multiply-adds lose. It also costs a launch. */
+static bool repays_alignment(const wki_cuda_call *call, const wki_matmul_args *args) {
+    const int64_t least_size = 256;
+    const double least_work = 1 << 22; /* multiply-adds for each multiprocessor */
+    const int64_t *sizes = args->out.sizes + args->out.rank - 2;
+    int64_t depth = args->a.sizes[args->a.rank - 1];
+    return (args->a.dtype == WK_BF16 || (args->a.dtype == WK_F32 && wki_cuda_host->allows_tf32())) &&
+           sizes[0] >= least_size && sizes[1] >= least_size && depth >= least_size &&
+           (double)numel(&args->out) * (double)depth >= least_work * call->multiprocessors;
 }
 
-static void prepare_input(wki_cuda_call *call, operand *o, wki_array given) {
-    o->array = given;
-    if (relocate(call, o)) {
-        given.sizes = o->sizes;
-        wki_cuda_copy(call, &o->array, &given);
+static int row_dim(const operand *o) {
+    return o->array.rank - (o->is_transposed ? 2 : 1);
+}
+
+static bool has_aligned_rows(const operand *o) {
+    int64_t size = (int64_t)element_size(o->array.dtype);
+    bool has = (uintptr_t)o->array.data % FAST_ALIGNMENT == 0;
+    for (int d = 0; d < o->array.rank; d++) {
+        has = has && (d == row_dim(o) || o->array.sizes[d] == 1 || o->array.strides[d] * size % FAST_ALIGNMENT == 0);
     }
+    return has;
+}
+
+/* Moves the operand to scratch memory, unset, if it must or if it is to be aligned. */
+static void place(wki_cuda_call *call, operand *o, wki_array given, bool aligns) {
+    o->array = given;
+    bool is_usable = describe(o);
+    o->move = !is_usable ? GATHERED : aligns && !has_aligned_rows(o) ? REALIGNED : STAYS;
+    if (o->move == STAYS) {
+        return;
+    }
+    o->is_transposed = is_usable && o->is_transposed;
+    int64_t multiple = aligns ? CACHE_LINE / (int64_t)element_size(given.dtype) : 1;
+    int64_t count = (given.sizes[row_dim(o)] + multiple - 1) / multiple * multiple;
+    for (int d = given.rank - 1; d >= 0; d--) {
+        bool repeats = d < given.rank - 2 && given.strides[d] == 0;
+        o->sizes[d] = repeats ? 1 : given.sizes[d];
+        o->strides[d] = d == row_dim(o) ? 1 : count;
+        count *= d == row_dim(o) ? 1 : o->sizes[d];
+    }
+    o->array.data = wki_cuda_scratch(call, (size_t)count, element_size(given.dtype));
+    o->array.sizes = o->sizes;
+    o->array.strides = o->strides;
+    describe(o);
+}
+
+/* Between an operand's two places, if it has moved. */
+static wk_status carry(wki_cuda_call *call, const operand *o, const wki_array *to, const wki_array *from) {
+    return o->move == REALIGNED  ? wki_cuda_copy_rows(call, to, from, row_dim(o))
+           : o->move == GATHERED ? wki_cuda_copy(call, to, from)
+                                 : call->status;
+}
+
+static void prepare_input(wki_cuda_call *call, operand *o, wki_array given, bool aligns) {
+    place(call, o, given, aligns);
+    given.sizes = o->array.sizes;
+    carry(call, o, &o->array, &given);
 }
 
 static cudaDataType data_type_of(const operand *o) {
@@ -181,10 +220,10 @@ wk_status wki_cuda_multiply(wki_cuda_call *call, const wki_matmul_args *args) {
         return scale_addend(call, args, beta);
     }
     operand o[OPERANDS];
-    prepare_input(call, &o[A], args->a);
-    prepare_input(call, &o[B], args->b);
-    o[OUT].array = args->out;
-    bool is_relocated = relocate(call, &o[OUT]);
+    bool aligns = repays_alignment(call, args);
+    prepare_input(call, &o[A], args->a, aligns);
+    prepare_input(call, &o[B], args->b, aligns);
+    place(call, &o[OUT], args->out, aligns);
 
     /* A product can be several kernels that share the workspace, so another thread's must not come between them. */
     pthread_mutex_lock(&call->device->lock);
@@ -196,7 +235,7 @@ wk_status wki_cuda_multiply(wki_cuda_call *call, const wki_matmul_args *args) {
         multiply_all(call, o, args->alpha, beta);
     }
     pthread_mutex_unlock(&call->device->lock);
-    return is_relocated ? wki_cuda_copy(call, &args->out, &o[OUT].array) : call->status;
+    return carry(call, &o[OUT], &args->out, &o[OUT].array);
 }
 
 wk_status wki_cuda_matmul(const wki_matmul_args *args) {

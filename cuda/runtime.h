@@ -78,6 +78,8 @@ wk_status wki_cuda_multiply_integers(wki_cuda_call *call, const wki_matmul_args 
 wk_status wki_cuda_check_digest(const uint64_t *expected, const wki_array *in);
 /* out = in, broadcast and converted. */
 wk_status wki_cuda_copy(wki_cuda_call *call, const wki_array *out, const wki_array *in);
+/* The same for bfloat16 or float32 arrays of one dtype whose long rows along `dim` are contiguous, at any alignment. */
+wk_status wki_cuda_copy_rows(wki_cuda_call *call, const wki_array *out, const wki_array *in, int dim);
 
 /* Lists the dimensions of `shape` that are in the mask `dims`, the fastest first, with each array's stride along them.
  * Their order is row-major, or that of shape's strides. Those of size 1 are left out, and neighbours are merged where

@@ -80,6 +80,36 @@ TEST(transposed_and_padded_operands_are_not_copied) {
     }
 }
 
+static uint64_t launches_of_product(wk_tensors in) {
+    wk_tensor *out = test_twin(in.v[0], GPU), *a = test_twin(in.v[1], GPU), *b = test_twin(in.v[2], GPU);
+    sim_counters start = sim_get_counters();
+    wk_matmul_out(out, a, b);
+    return sim_counters_since(start).launches;
+}
+
+/* Each operand takes each layout. TF32 holds these small whole numbers exactly. */
+TEST_EACH(a_large_product_on_tensor_cores_gets_aligned_rows, LAYOUTS) {
+    wk_dtype dtype = _i == PADDED_ROWS ? WK_F32 : WK_BF16;
+    int64_t batches = _i == ROWS ? 2 : 1;
+    wk_tensors in = WK_TENSORS(matrices(batches, 257, 261, dtype, _i),
+                               matrices(batches, 257, _i == COLUMNS ? 517 : 258, dtype, (_i + 1) % LAYOUTS),
+                               matrices(1, _i == COLUMNS ? 517 : 258, 261, dtype, (_i + 2) % LAYOUTS));
+    if (dtype == WK_F32) {
+        ck_assert_uint_eq(launches_of_product(in), 1); /* for the one that is neither way contiguous */
+        wk_set_tf32(true);
+    }
+    assert_like_cpu(multiply_into, in, NULL, 0);
+    ck_assert_uint_eq(launches_of_product(in), 3);
+}
+
+TEST(a_large_product_with_aligned_rows_is_not_copied) {
+    wk_tensor *wider = wk_empty(WK_INTS(257, 264), WK_BF16, GPU), *square = wk_slice(wider, 1, 0, 257, 1);
+    wk_tensor *out = wk_slice(wk_empty_like(wider), 1, 0, 257, 1);
+    sim_counters start = sim_get_counters();
+    wk_matmul_out(out, square, wk_transpose(square, 0, 1));
+    ck_assert_uint_eq(sim_counters_since(start).launches, 0);
+}
+
 TEST(bfloat16_sums_in_float32) {
     wk_tensor *ones = wk_ones(WK_INTS(1, 1024), WK_BF16, GPU);
     assert_values(wk_matmul(ones, wk_transpose(ones, 0, 1)), 1024); /* bfloat16 stops counting at 256 */
