@@ -1,5 +1,7 @@
 /* Attention as batched matrix products around one kernel for the softmax, a bounded chunk of the scores at a time.
- * Backward computes each chunk again. attention_rows.cuh has the kernels, and the matrices' layout. */
+ * Backward computes each chunk again. attention_rows.cuh has the kernels, and the matrices' layout. This serves
+ * all that attention_fused.cu does not. */
+#include "cuda/kernels/attention_fused.cuh"
 #include "cuda/kernels/attention_rows.cuh"
 
 namespace {
@@ -231,6 +233,9 @@ template <typename T> void run_backward(Call &call, const wki_attention_args &ar
 
 template <bool IS_BACKWARD> wk_status run(const wki_attention_args *args) {
     Call call(args->out);
+    if (wki_cuda_try_fused_attention(call, *args)) {
+        return call.status;
+    }
     dispatch_floating(args->out.dtype, [&](auto zero) {
         (IS_BACKWARD ? run_backward<decltype(zero)> : run_forward<decltype(zero)>)(call, *args);
     });
