@@ -253,7 +253,7 @@ wk_tensor *wk_atan2_out(wk_tensor *out, wk_tensor *y, wk_tensor *x) {
 static wk_status plan_square(wki_call *call) {
     return wki_result_is(call, wk_pow_scalar(call->inputs.v[0], 2));
 }
-static const wki_op square_op = {"square", .plan = plan_square, .is_composed = true};
+static const wki_op square_op = {"square", .widens = WKI_IN(0), .plan = plan_square, .is_composed = true};
 
 wk_tensor *wk_square(wk_tensor *t) {
     return WKI_CALL(square_op, WKI_NO_ATTRIBUTES, t);

@@ -15,9 +15,9 @@
 /* For this thread: WK_BF16 turns autocast on, and WK_F32 off. Returns what it was.
  *
  * While it is on, matrix products, linear, convolutions and attention convert their float32 inputs to bfloat16, and
- * losses, norms other than batch norm, softmax, softplus, sums, logsumexp, exp, log, pow, rsqrt and reciprocal convert
- * their bfloat16 inputs to float32. The conversions are recorded like any op. float64, and the in-place and out forms,
- * are left alone.
+ * losses, norms other than batch norm, softmax, softplus, sums, logsumexp, exp, expm1, log, log1p, pow, square, rsqrt
+ * and reciprocal convert their bfloat16 inputs to float32. The conversions are recorded like any op. float64, and the
+ * in-place and out forms, are left alone.
  *
  * Backward follows the types that forward used, whatever the setting is by then. A custom function's backward and an
  * activation checkpoint's second run get the setting of their first run. */

@@ -30,7 +30,7 @@ TEST(autocast_widens_what_is_sensitive_to_rounding) {
     wk_tensors results =
         WK_TENSORS(wk_pow_scalar(x, 2), wk_pow(wk_scalar(2), x), wk_rsqrt(x), wk_reciprocal(x), wk_exp(x), wk_log(x),
                    wk_log1p(x), wk_softplus(x, 1, 20), wk_sum(x), wk_cumsum(x, 0), wk_norm(x, 2), wk_logsumexp(x),
-                   wk_softmax(x, 0), wk_log_softmax(x, 0));
+                   wk_softmax(x, 0), wk_log_softmax(x, 0), wk_square(x), wk_expm1(x));
     for (size_t i = 0; i < results.n; i++) {
         ck_assert_msg(wk_dtype_of(results.v[i]) == WK_F32, "result %zu is not float32", i);
     }
