@@ -229,13 +229,18 @@ wk_tensor *wk_lerp_out(wk_tensor *out, wk_tensor *start, wk_tensor *end, wk_tens
     return WKI_CALL_OUT(wki_lerp_op, out, WKI_NO_ATTRIBUTES, start, end, weight);
 }
 
-/* At the origin the angle has no slope to give. */
+/* The point is scaled to about length 1 first, since the square of its own length may overflow or vanish. At the origin
+ * the angle has no slope to give. */
 static wk_tensor *atan2_gradient(const wki_backward *b, size_t input) {
     wk_tensor *y = wki_operand(b, 0);
     wk_tensor *x = wki_operand(b, 1);
+    wk_tensor *scale = wk_maximum(wk_abs(wk_detach(x)), wk_abs(wk_detach(y)));
+    scale = wk_where(wk_logical_and(scale, wk_isfinite(scale)), scale, wk_scalar_int(1));
+    y = wk_div(y, scale);
+    x = wk_div(x, scale);
     wk_tensor *squared_radius = wk_addcmul(wk_square(x), y, y, 1);
     squared_radius = wk_masked_fill(squared_radius, wk_logical_not(squared_radius), INFINITY);
-    return wk_mul(b->grad, wk_div(input == 0 ? x : wk_neg(y), squared_radius));
+    return wk_mul(b->grad, wk_div(wk_div(input == 0 ? x : wk_neg(y), squared_radius), scale));
 }
 static const wki_op atan2_op = {WKI_ELEMENTWISE("atan2", ATAN2, WKI_TO_FLOAT), .gradient = atan2_gradient,
                                 .saves = {WKI_IN(0) | WKI_IN(1), WKI_IN(0) | WKI_IN(1)}};

@@ -369,3 +369,14 @@ TEST(callbacks_cannot_pull_the_ground_from_under_backward) {
     wk_backward(wk_sum(large));
     assert_error(WK_ERROR_MEMORY, "limit");
 }
+
+TEST(atan2_has_its_gradient_where_the_squared_radius_leaves_the_range_of_float32) {
+    const double radii[] = {1e-30, 1e-21, 1, 1e30};
+    for (size_t i = 0; i < COUNT_OF(radii); i++) {
+        wk_tensor *y = wk_requires_grad_(wk_full(WK_NO_DIMS, 0.6 * radii[i], WK_F32, WK_CPU), true);
+        wk_tensor *x = wk_requires_grad_(wk_full(WK_NO_DIMS, 0.8 * radii[i], WK_F32, WK_CPU), true);
+        wk_backward(wk_atan2(y, x));
+        ck_assert_double_eq_tol(wk_item(wk_grad(y)) * radii[i], 0.8, 1e-6);
+        ck_assert_double_eq_tol(wk_item(wk_grad(x)) * radii[i], -0.6, 1e-6);
+    }
+}
