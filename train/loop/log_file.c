@@ -9,24 +9,39 @@
 
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
+#include "train/checkpoint/input.h"
 #include "train/loop/words.h"
 
 static wk_status fail_with_errno(const wki_log_file *self, const char *action) {
     return wki_fail(WK_ERROR_IO, "cannot %s '%s': %s", action, self->path, strerror(errno));
 }
 
-static void append(wki_log_file *self, size_t length) {
+static void append_to_stream(const wki_log_file *self, size_t length) {
     for (size_t done = 0; done < length && !wk_error();) {
         ssize_t written = write(self->descriptor, self->record + done, length - done);
         if (written >= 0) {
             done += (size_t)written;
         } else if (errno != EINTR) {
             fail_with_errno(self, "write");
-            /* A later record must not run on from half of this one. */
-            if (self->is_regular && ftruncate(self->descriptor, lseek(self->descriptor, 0, SEEK_END) - (off_t)done)) {
-                fail_with_errno(self, "shorten");
-            }
         }
+    }
+}
+
+static void append_to_file(const wki_log_file *self, size_t length) {
+    off_t end = lseek(self->descriptor, 0, SEEK_END);
+    int error = end < 0 ? errno : wki_write_at(self->descriptor, (uint64_t)end, self->record, length);
+    if (error) {
+        wki_fail_system(error, "write", self->path);
+        /* A later record must not run on from half of this one. */
+        if (ftruncate(self->descriptor, end) != 0) {
+            fail_with_errno(self, "shorten");
+        }
+    }
+}
+
+static void append(const wki_log_file *self, size_t length) {
+    if (!wk_error()) {
+        (self->is_regular ? append_to_file : append_to_stream)(self, length);
     }
 }
 

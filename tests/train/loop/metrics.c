@@ -1,5 +1,4 @@
 /* The JSON Lines file. */
-#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -71,7 +70,6 @@ TEST(a_write_that_does_not_fit_is_an_error_and_leaves_no_half_line) {
     write_text("m.jsonl", KEPT, strlen(KEPT));
     struct rlimit limit;
     getrlimit(RLIMIT_FSIZE, &limit);
-    signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){strlen(KEPT) + 4, limit.rlim_max});
     append_step(2, 3);
     setrlimit(RLIMIT_FSIZE, &limit);
