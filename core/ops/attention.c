@@ -8,6 +8,7 @@
 #include "core/backend/dropout.h"
 #include "core/ops/op.h"
 #include "core/runtime/generator.h"
+#include "core/runtime/site.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_attention_options, generator);
 
@@ -334,7 +335,7 @@ static const wki_op attention_op = {"scaled_dot_product_attention",
 wk_tensor *wk_scaled_dot_product_attention(wk_tensor *query, wk_tensor *key, wk_tensor *value,
                                            const wk_attention_options *options) {
     attention_attributes a = {.options = WK_ATTENTION_DEFAULTS};
-    bool entered = wki_enter(attention_op.name, WKI_CALLER);
+    bool entered = wki_enter_checks(attention_op.name, WKI_CALLER);
     wki_options_read(&a.options, options, "wk_attention_options");
     wki_leave(entered);
     wk_generator *generator = a.options.generator;

@@ -1,6 +1,7 @@
 /* Cross-entropy against classes, fused with its log-softmax. */
 #include "core/backend/loss.h"
 #include "core/ops/losses.h"
+#include "core/runtime/site.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_cross_entropy_options, label_smoothing);
 
@@ -101,7 +102,7 @@ static const wki_op cross_entropy_op = {"cross_entropy",
 wk_tensor *wk_cross_entropy(wk_tensor *logits, wk_tensor *target, const wk_cross_entropy_options *options) {
     settings s = {WK_CROSS_ENTROPY_DEFAULTS, wk_get_autocast() != WK_F32};
     wk_cross_entropy_options *o = &s.options;
-    bool entered = wki_enter(cross_entropy_op.name, WKI_CALLER);
+    bool entered = wki_enter_checks(cross_entropy_op.name, WKI_CALLER);
     wki_options_read(o, options, "wk_cross_entropy_options");
     wki_check_reduction(o->reduction);
     if (!(o->label_smoothing >= 0 && o->label_smoothing <= 1)) {

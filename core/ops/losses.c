@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "core/ops/elementwise.h"
+#include "core/runtime/site.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_loss_options, beta);
 WKI_ASSERT_NO_TAIL_PADDING(wk_kl_div_options, log_target);
@@ -24,7 +25,7 @@ wk_status wk_bce_options_init(wk_bce_options *options, size_t size) {
 }
 
 void wki_read_loss_options(const wki_op *op, void *options, const void *given, const char *type_name) {
-    bool entered = wki_enter(op->name, NULL);
+    bool entered = wki_enter_checks(op->name, NULL);
     wki_options_read(options, given, type_name);
     wki_leave(entered);
 }

@@ -6,6 +6,7 @@
 #include "core/autograd/node.h"
 #include "core/backend/pooling.h"
 #include "core/ops/staging.h"
+#include "core/runtime/site.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_max_pool_options, dilation);
 WKI_ASSERT_NO_TAIL_PADDING(wk_avg_pool_options, divisor_override);
@@ -306,7 +307,7 @@ wk_tensor *wki_pool_with(const wki_pool_settings *settings, wk_tensor *x, wk_ten
 
 static wk_tensor *max_pool(int dims, wk_tensor *x, wk_ints kernel_size, const wk_max_pool_options *options,
                            wk_tensor **indices, const void *caller) {
-    bool entered = wki_enter(op_for(dims, false, true, indices != NULL)->name, caller);
+    bool entered = wki_enter_checks(op_for(dims, false, true, indices != NULL)->name, caller);
     wki_pool_settings settings = wki_max_pool_settings(dims, kernel_size, options);
     wki_leave(entered);
     return wki_pool_with(&settings, x, indices, caller);
@@ -314,7 +315,7 @@ static wk_tensor *max_pool(int dims, wk_tensor *x, wk_ints kernel_size, const wk
 
 static wk_tensor *avg_pool(int dims, wk_tensor *x, wk_ints kernel_size, const wk_avg_pool_options *options,
                            const void *caller) {
-    bool entered = wki_enter(op_for(dims, false, false, false)->name, caller);
+    bool entered = wki_enter_checks(op_for(dims, false, false, false)->name, caller);
     wki_pool_settings settings = wki_avg_pool_settings(dims, kernel_size, options);
     wki_leave(entered);
     return wki_pool_with(&settings, x, NULL, caller);
@@ -322,7 +323,7 @@ static wk_tensor *avg_pool(int dims, wk_tensor *x, wk_ints kernel_size, const wk
 
 static wk_tensor *adaptive_pool(int dims, bool is_max, wk_tensor *x, wk_ints output_size, wk_tensor **indices,
                                 const void *caller) {
-    bool entered = wki_enter(op_for(dims, true, is_max, indices != NULL)->name, caller);
+    bool entered = wki_enter_checks(op_for(dims, true, is_max, indices != NULL)->name, caller);
     wki_pool_settings settings = wki_adaptive_pool_settings(dims, output_size, is_max);
     wki_leave(entered);
     return wki_pool_with(&settings, x, indices, caller);

@@ -74,16 +74,6 @@ static void add_to(row *total, const row *part) {
     total->most_in_use = part->most_in_use > total->most_in_use ? part->most_in_use : total->most_in_use;
 }
 
-/* An op may read its options under its own name before it goes to the driver, and is one call all the same. */
-static bool is_new_call(const wki_site *site, wki_switch_cause cause) {
-    static _Thread_local const void *last_caller;
-    bool has_read_options = cause == WKI_OP_STARTS && site->caller == last_caller;
-    if (site->name) {
-        last_caller = cause == WKI_CALL_STARTS ? site->caller : NULL;
-    }
-    return cause != WKI_CALL_GOES_ON && !has_read_options;
-}
-
 void wki_profile_switch(const wki_site *site, wki_switch_cause cause) {
     if (!is_profiling()) {
         return;
@@ -98,7 +88,7 @@ void wki_profile_switch(const wki_site *site, wki_switch_cause cause) {
     }
     current.generation = generation;
     pthread_mutex_unlock(&lock);
-    current.gathered = (row){.name = site->name, .suffix = site->suffix, .calls = is_new_call(site, cause)};
+    current.gathered = (row){.name = site->name, .suffix = site->suffix, .calls = cause == WKI_CALL_STARTS};
     current.start = wki_seconds();
 }
 

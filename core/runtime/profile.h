@@ -14,7 +14,7 @@ static inline bool wki_may_be_profiling(void) {
     return atomic_load_explicit(&wki_profiling, memory_order_relaxed) != WKI_SWITCH_OFF;
 }
 
-typedef enum { WKI_CALL_STARTS, WKI_OP_STARTS, WKI_CALL_GOES_ON } wki_switch_cause;
+typedef enum { WKI_CALL_STARTS, WKI_CALL_GOES_ON } wki_switch_cause;
 
 /* The thread now works for this call, or for none if it has no name. */
 void wki_profile_switch(const wki_site *site, wki_switch_cause cause);

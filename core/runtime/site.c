@@ -47,7 +47,11 @@ static bool enter(const char *name, const char *suffix, const void *caller, wki_
 }
 
 bool wki_enter_variant(const char *name, const char *suffix, const void *caller) {
-    return enter(name, suffix, caller, WKI_OP_STARTS);
+    return enter(name, suffix, caller, WKI_CALL_STARTS);
+}
+
+bool wki_enter_checks(const char *name, const void *caller) {
+    return enter(name, "", caller, WKI_CALL_GOES_ON);
 }
 
 bool wki_enter(const char *name, const void *caller) {

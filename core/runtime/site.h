@@ -21,6 +21,9 @@ void wki_restore_site(wki_site site);
 /* wki_enter for one variant of an op. */
 bool wki_enter_variant(const char *name, const char *suffix, const void *caller);
 
+/* wki_enter for an op that reads its options before it goes to the driver, which is where the profiler counts it. */
+bool wki_enter_checks(const char *name, const void *caller);
+
 static inline bool wki_is_out_site(const wki_site *site) {
     return strcmp(site->suffix, "_out") == 0;
 }

@@ -68,8 +68,12 @@ TEST(an_op_that_reads_options_first_counts_once) {
     wk_set_profiling(true);
     for (int i = 0; i < 3; i++) {
         wk_cross_entropy(logits, target, NULL);
+        wk_mse_loss(logits, logits, NULL);
+        wk_max_pool1d(wk_unsqueeze(logits, 0), WK_INTS(2), NULL);
     }
     ck_assert_double_eq(row_of("cross_entropy").calls, 3);
+    ck_assert_double_eq(row_of("mse_loss").calls, 3);
+    ck_assert_double_eq(row_of("max_pool1d").calls, 3);
 }
 
 TEST(a_profile_that_cannot_be_written_is_an_error) {
