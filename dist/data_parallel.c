@@ -13,6 +13,7 @@
 
 #include "core/autograd/accumulator.h"
 #include "core/runtime/allocator.h"
+#include "core/runtime/hash.h"
 #include "core/runtime/pointer_set.h"
 #include "dist/buckets.h"
 #include "dist/replicas.h"
@@ -116,8 +117,7 @@ static wk_device device_to_connect(const wk_data_parallel *self) {
  * buckets' communicator, since connecting GPUs in the middle of backward would wait for ranks that wait elsewhere. */
 static wk_status agree(wk_data_parallel *self, const char *action, bool on_buffers) {
     const wk_data_parallel_options *o = &self->options;
-    uint64_t fingerprint =
-        wki_fingerprint_add(wki_fingerprint_add(o->bucket_bytes, o->init_sync), o->broadcast_buffers);
+    uint64_t fingerprint = wki_hash_add(wki_hash_add(o->bucket_bytes, o->init_sync), o->broadcast_buffers);
     fingerprint = wki_fingerprint_tensors(fingerprint, parameters_of(self));
     fingerprint = wki_fingerprint_tensors(fingerprint, on_buffers ? buffers_of(self) : WK_NO_TENSORS);
     int64_t trained = 0;

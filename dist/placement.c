@@ -9,6 +9,7 @@
 
 #include "core/backend/plugin.h"
 #include "core/runtime/allocator.h"
+#include "core/runtime/hash.h"
 #include "core/runtime/settings.h"
 #include "dist/communicator.h"
 
@@ -34,15 +35,6 @@ typedef struct {
     cpu_set_t cores;
 } site;
 
-/* FNV-1a. NULL differs from "". */
-static uint64_t hash_of(const char *text) {
-    uint64_t hash = text ? 0xcbf29ce484222325U : 0;
-    for (; text && *text; text++) {
-        hash = (hash ^ (unsigned char)*text) * 0x100000001b3U;
-    }
-    return hash;
-}
-
 static uint64_t process_space(void) {
     char boot[64] = "";
     struct stat space;
@@ -51,13 +43,14 @@ static uint64_t process_space(void) {
     if (file) {
         fclose(file);
     }
-    return is_known ? hash_of(boot) ^ space.st_ino : 0;
+    return is_known ? wki_hash_text(boot) ^ space.st_ino : 0;
 }
 
 static site own_site(void) {
     char name[256] = "";
     gethostname(name, sizeof name - 1);
-    site own = {hash_of(name), process_space(), hash_of(getenv("CUDA_VISIBLE_DEVICES")), getpid(), {{0}}};
+    const char *gpus = getenv("CUDA_VISIBLE_DEVICES");
+    site own = {wki_hash_text(name), process_space(), gpus ? wki_hash_text(gpus) : 0, getpid(), {{0}}};
     sched_getaffinity(0, sizeof own.cores, &own.cores);
     return own;
 }

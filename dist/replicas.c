@@ -5,20 +5,21 @@
 
 #include "core/autograd/accumulator.h"
 #include "core/runtime/allocator.h"
+#include "core/runtime/hash.h"
 #include "dist/transfer.h"
 
 uint64_t wki_fingerprint_tensors(uint64_t fingerprint, wk_tensors tensors) {
-    fingerprint = wki_fingerprint_add(fingerprint, tensors.n);
+    fingerprint = wki_hash_add(fingerprint, tensors.n);
     for (size_t i = 0; i < tensors.n; i++) {
         const wk_tensor *t = tensors.v[i];
         const uint64_t kind[] = {t->dtype, t->storage->device.type, t->wants_grad, (uint64_t)wki_rank(t)};
         for (size_t k = 0; k < sizeof kind / sizeof *kind; k++) {
-            fingerprint = wki_fingerprint_add(fingerprint, kind[k]);
+            fingerprint = wki_hash_add(fingerprint, kind[k]);
         }
         wki_geometry layout = t->wants_grad ? wki_grad_layout_for(&t->geometry) : wki_row_major(wki_shape(t));
         for (int d = 0; d < wki_rank(t); d++) {
-            fingerprint = wki_fingerprint_add(fingerprint, (uint64_t)layout.shape.v[d]);
-            fingerprint = wki_fingerprint_add(fingerprint, layout.shape.v[d] > 1 ? (uint64_t)layout.strides[d] : 0);
+            fingerprint = wki_hash_add(fingerprint, (uint64_t)layout.shape.v[d]);
+            fingerprint = wki_hash_add(fingerprint, layout.shape.v[d] > 1 ? (uint64_t)layout.strides[d] : 0);
         }
     }
     return fingerprint;

@@ -4,11 +4,6 @@
 
 #include <wick/comm.h>
 
-/* One step of FNV-1a, on a word. */
-static inline uint64_t wki_fingerprint_add(uint64_t fingerprint, uint64_t value) {
-    return (fingerprint ^ value) * 0x100000001B3U;
-}
-
 /* Adds each tensor's shape, dtype and type of device. One that requires grad adds its order in memory too. */
 uint64_t wki_fingerprint_tensors(uint64_t fingerprint, wk_tensors tensors);
 

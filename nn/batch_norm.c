@@ -4,11 +4,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <wick/batch_norm.h>
-#include <wick/scope.h>
 #include <wick/tensor.h>
 
 #include "core/runtime/error.h"
 #include "nn/module.h"
+#include "nn/tensors.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_batch_norm_options, momentum);
 
@@ -80,25 +80,13 @@ wk_module *wk_batch_norm_new(int64_t num_features, const wk_batch_norm_options *
     wk_batch_norm_options *o = &layer.options;
     wki_options_read(o, options, "wk_batch_norm_options");
     check_settings(&layer);
-    wk_scope scope = wk_scope_begin();
     wk_module *self = wk_module_new("BatchNorm", batch_norm_forward, &layer, sizeof layer);
     wk_module_set_extra_repr(self, "%" PRId64 ", eps=%s, momentum=%s, affine=%s, bias=%s, track_running_stats=%s",
                              num_features, wki_repr_float(o->eps).text,
                              o->cumulative ? "None" : wki_repr_float(o->momentum).text, wki_repr_bool(o->affine),
                              wki_repr_bool(o->affine && o->bias), wki_repr_bool(o->track_running_stats));
-    wk_ints shape = WK_INTS(num_features);
-    if (o->affine) {
-        wk_register_parameter(self, "weight", wk_ones(shape, o->dtype, o->device));
-    }
-    if (o->affine && o->bias) {
-        wk_register_parameter(self, "bias", wk_zeros(shape, o->dtype, o->device));
-    }
-    if (o->track_running_stats) {
-        wk_register_buffer(self, "running_mean", wk_zeros(shape, o->dtype, o->device));
-        wk_register_buffer(self, "running_var", wk_ones(shape, o->dtype, o->device));
-        wk_register_buffer(self, "num_batches_tracked", wk_zeros(WK_NO_DIMS, WK_I64, o->device));
-    }
-    wk_scope_end(scope, NULL);
+    wki_register_norm_tensors(self, &(wki_norm_tensors){WK_INTS(num_features), o->affine, o->affine && o->bias,
+                                                        o->track_running_stats, o->dtype, o->device});
     wki_leave(entered);
     return wk_module_finish(self);
 }

@@ -2,14 +2,12 @@
 #include "core/ops/convolution.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <wick/layers/convolution.h>
-#include <wick/scope.h>
-#include <wick/tensor.h>
 
 #include "core/runtime/error.h"
 #include "nn/module.h"
+#include "nn/tensors.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_conv_module_options, generator);
 
@@ -100,23 +98,6 @@ static void take_padding_from_op(convolution *layer, const wk_ints *kernel_size)
     o->same_padding = false;
 }
 
-static void register_parameters(wk_module *self, wk_ints shape, int64_t out_channels, const wk_conv_module_options *o) {
-    double fan_in = 1;
-    for (int d = 1; d < shape.n; d++) {
-        fan_in *= (double)shape.v[d];
-    }
-    /* Kaiming's uniform bound, sqrt(6 / ((1 + a^2) * fan_in)), at PyTorch's a = sqrt(5). */
-    double bound = fan_in > 0 ? 1 / sqrt(fan_in) : 0;
-    wk_scope scope = wk_scope_begin();
-    wk_register_parameter(self, "weight",
-                          wk_uniform_(wk_empty(shape, o->dtype, o->device), -bound, bound, o->generator));
-    if (o->bias) {
-        wk_tensor *bias = wk_empty(WK_INTS(out_channels), o->dtype, o->device);
-        wk_register_parameter(self, "bias", wk_uniform_(bias, -bound, bound, o->generator));
-    }
-    wk_scope_end(scope, NULL);
-}
-
 static wk_module *convolution_new(const layer_kind *kind, const void *caller, int64_t in_channels, int64_t out_channels,
                                   wk_ints kernel_size, const wk_conv_module_options *options) {
     bool entered = wki_enter(kind->constructor, caller);
@@ -139,7 +120,9 @@ static wk_module *convolution_new(const layer_kind *kind, const void *caller, in
                          {kind->transposed ? in_channels : out_channels,
                           (kind->transposed ? out_channels : in_channels) / o.groups, kernel_size.v[0],
                           kernel_size.v[1]}};
-        register_parameters(self, shape, out_channels, &o);
+        wki_register_linear_tensors(
+            self, shape, out_channels,
+            &(wk_linear_options){sizeof(wk_linear_options), o.bias, o.dtype, o.device, o.generator});
     }
     wki_leave(entered);
     return wk_module_finish(self);

@@ -11,6 +11,7 @@
 #include <wick/views.h>
 
 #include "core/runtime/error.h"
+#include "core/tensor/dtype.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_kaiming_options, generator);
 
@@ -259,7 +260,7 @@ wk_tensor *wk_init_trunc_normal_(wk_tensor *self, double mean, double std, doubl
         return end(f, self);
     }
     uint64_t offset = wk_generator_get_offset(generator);
-    wk_tensor *z = wk_empty(wk_shape(self), wk_dtype_of(self) == WK_F64 ? WK_F64 : WK_F32, wk_device_of(self));
+    wk_tensor *z = wk_empty(wk_shape(self), wki_compute_dtype(wk_dtype_of(self)), wk_device_of(self));
     wk_add_scalar_(wk_mul_scalar_(draw_truncated(z, range), sign * std), mean);
     return end(f, commit(self, wk_clamp_(z, wk_scalar(low), wk_scalar(high)), generator, offset));
 }

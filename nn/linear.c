@@ -1,12 +1,10 @@
 /* The Linear layer. */
 #include <inttypes.h>
-#include <math.h>
 #include <wick/matmul.h>
-#include <wick/scope.h>
-#include <wick/tensor.h>
 
 #include "core/runtime/error.h"
 #include "nn/module.h"
+#include "nn/tensors.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_linear_options, generator);
 
@@ -29,19 +27,10 @@ wk_module *wk_linear_new(int64_t in_features, int64_t out_features, const wk_lin
         wki_fail(WK_ERROR_SHAPE, "a size is negative: %" PRId64 " features in, %" PRId64 " out", in_features,
                  out_features);
     }
-    wk_scope scope = wk_scope_begin();
     wk_module *self = wk_module_new("Linear", linear_forward, NULL, 0);
     wk_module_set_extra_repr(self, "in_features=%" PRId64 ", out_features=%" PRId64 ", bias=%s", in_features,
                              out_features, wki_repr_bool(o.bias));
-    /* Kaiming's uniform bound, sqrt(6 / ((1 + a^2) * in)), at PyTorch's a = sqrt(5). */
-    double bound = in_features > 0 ? 1 / sqrt((double)in_features) : 0;
-    wk_tensor *weight = wk_empty(WK_INTS(out_features, in_features), o.dtype, o.device);
-    wk_register_parameter(self, "weight", wk_uniform_(weight, -bound, bound, o.generator));
-    if (o.bias) {
-        wk_tensor *bias = wk_empty(WK_INTS(out_features), o.dtype, o.device);
-        wk_register_parameter(self, "bias", wk_uniform_(bias, -bound, bound, o.generator));
-    }
-    wk_scope_end(scope, NULL);
+    wki_register_linear_tensors(self, WK_INTS(out_features, in_features), out_features, &o);
     wki_leave(entered);
     return wk_module_finish(self);
 }

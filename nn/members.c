@@ -7,6 +7,7 @@
 #include "core/runtime/pointer_set.h"
 #include "core/runtime/scope.h"
 #include "core/tensor/access.h"
+#include "core/tensor/geometry.h"
 #include "nn/module.h"
 
 static const char *const kind_names[WKI_MEMBER_KINDS] = {"parameter", "buffer", "child"};
@@ -55,7 +56,7 @@ wk_module *wk_get_submodule(wk_module *module, const char *path) {
 
 wk_modules wk_children(const wk_module *module) {
     if (wki_module_check(module, "children")) {
-        return (wk_modules){NULL, 0};
+        return WK_NO_MODULES;
     }
     wki_members members = module->members[WKI_CHILD];
     wk_module **children = wki_scope_alloc(members.n, sizeof *children);
@@ -75,7 +76,7 @@ wk_status wk_set_parameter(wk_module *module, const char *path, wk_tensor *param
     }
     wk_ints wanted = wk_shape(member->tensor);
     wk_ints given = wk_shape(parameter);
-    if (given.n != wanted.n || memcmp(given.v, wanted.v, (size_t)given.n * sizeof(int64_t)) != 0) {
+    if (!wki_same_shape(&given, &wanted)) {
         return wk_error_set(WK_ERROR_SHAPE, "set_parameter(): '%s' has shape %s, not %s", path,
                             wki_ints_text(wanted).text, wki_ints_text(given).text);
     }

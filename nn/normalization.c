@@ -2,12 +2,12 @@
 #include <inttypes.h>
 #include <math.h>
 #include <wick/layers/normalization.h>
-#include <wick/scope.h>
 #include <wick/tensor.h>
 #include <wick/views.h>
 
 #include "core/tensor/geometry.h"
 #include "nn/module.h"
+#include "nn/tensors.h"
 
 WKI_ASSERT_NO_TAIL_PADDING(wk_layer_norm_options, eps);
 WKI_ASSERT_NO_TAIL_PADDING(wk_rms_norm_options, eps);
@@ -99,20 +99,9 @@ static wk_module *norm_new(const char *type_name, wk_forward_fn forward, const n
     if (wk_error()) {
         return NULL;
     }
-    wk_scope scope = wk_scope_begin();
     wk_module *self = wk_module_new(type_name, forward, layer, sizeof *layer);
-    if (layer->has_weight) {
-        wk_register_parameter(self, "weight", wk_ones(layer->shape, layer->dtype, layer->device));
-    }
-    if (layer->has_bias) {
-        wk_register_parameter(self, "bias", wk_zeros(layer->shape, layer->dtype, layer->device));
-    }
-    if (layer->is_tracking) {
-        wk_register_buffer(self, "running_mean", wk_zeros(layer->shape, layer->dtype, layer->device));
-        wk_register_buffer(self, "running_var", wk_ones(layer->shape, layer->dtype, layer->device));
-        wk_register_buffer(self, "num_batches_tracked", wk_zeros(WK_NO_DIMS, WK_I64, layer->device));
-    }
-    wk_scope_end(scope, NULL);
+    wki_register_norm_tensors(self, &(wki_norm_tensors){layer->shape, layer->has_weight, layer->has_bias,
+                                                        layer->is_tracking, layer->dtype, layer->device});
     return self;
 }
 

@@ -14,6 +14,7 @@
 #include "core/ops/recurrent.h"
 #include "core/runtime/error.h"
 #include "core/runtime/scope.h"
+#include "core/tensor/dtype.h"
 #include "core/tensor/geometry.h"
 #include "nn/module.h"
 
@@ -66,7 +67,7 @@ static wk_dtype dtype_of_module(const wk_module *self) {
 }
 
 static wk_dtype compute_dtype(const wk_module *self) {
-    return dtype_of_module(self) == WK_F64 ? WK_F64 : WK_F32;
+    return wki_compute_dtype(dtype_of_module(self));
 }
 
 static wk_tensor *widened(const wk_module *self, wk_tensor *t) {

@@ -34,10 +34,6 @@ static const wki_rule adagrad = {"Adagrad",
                                  .initial_state = INITIAL_SUM,
                                  .kernel_args = kernel_args};
 
-static bool is_adagrad(const wki_rule *rule) {
-    return rule == &adagrad;
-}
-
 wk_status wk_adagrad_options_init(wk_adagrad_options *options, size_t size) {
     return wki_options_init(options, size, &defaults, adagrad.options_name);
 }
@@ -49,5 +45,5 @@ wk_optimizer *wk_adagrad_new(wk_tensors parameters, const wk_adagrad_options *op
 wk_status wk_adagrad_add_param_group(wk_optimizer *optimizer, wk_tensors parameters,
                                      const wk_adagrad_options *options) {
     return wki_optimizer_add_group(optimizer, parameters, options,
-                                   (wki_group_call){is_adagrad, adagrad.name, "adagrad_add_param_group", WKI_CALLER});
+                                   (wki_group_call){&adagrad, adagrad.name, "adagrad_add_param_group", WKI_CALLER});
 }

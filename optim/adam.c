@@ -54,10 +54,6 @@ static const wki_rule adamw = {"AdamW",
                                needed_state,
                                .kernel_args = adamw_args};
 
-static bool is_adam(const wki_rule *rule) {
-    return rule == &adam || rule == &adamw;
-}
-
 wk_status wk_adam_options_init(wk_adam_options *options, size_t size) {
     return wki_options_init(options, size, &adam_defaults, adam.options_name);
 }
@@ -76,5 +72,5 @@ wk_optimizer *wk_adamw_new(wk_tensors parameters, const wk_adam_options *options
 
 wk_status wk_adam_add_param_group(wk_optimizer *optimizer, wk_tensors parameters, const wk_adam_options *options) {
     return wki_optimizer_add_group(optimizer, parameters, options,
-                                   (wki_group_call){is_adam, "Adam or AdamW", "adam_add_param_group", WKI_CALLER});
+                                   (wki_group_call){&adam, "Adam or AdamW", "adam_add_param_group", WKI_CALLER});
 }

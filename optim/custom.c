@@ -262,12 +262,8 @@ wk_optimizer *wk_custom_optimizer_new(wk_tensors parameters, const wk_optimizer_
     return optimizer;
 }
 
-static bool is_custom(const wki_rule *rule) {
-    return rule->destroy == destroy;
-}
-
 wk_status wk_custom_optimizer_add_param_group(wk_optimizer *optimizer, wk_tensors parameters) {
     return wki_optimizer_add_group(
         optimizer, parameters, NULL,
-        (wki_group_call){is_custom, "a custom one", "custom_optimizer_add_param_group", WKI_CALLER});
+        (wki_group_call){NULL, "a custom one", "custom_optimizer_add_param_group", WKI_CALLER});
 }

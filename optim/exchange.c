@@ -6,8 +6,10 @@
 
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
+#include "core/runtime/hash.h"
 #include "core/runtime/scope.h"
 #include "core/state/region.h"
+#include "core/tensor/dtype.h"
 #include "optim/optimizer.h"
 #include "optim/parameters.h"
 
@@ -88,8 +90,7 @@ static void move_segments(const exchange *e, int64_t round, const wk_tensor *buf
         wki_array tensor = packs ? t->own : t->whole;
         int64_t row = s->first_row - (packs ? t->shard->own_begin : 0);
         tensor = offset_array(tensor, s, row * tensor.strides[t->shard->dim]);
-        jobs[count++] =
-            (wki_map_job){packs ? packed : tensor, {packs ? tensor : packed}, e->dtype == WK_F64 ? WK_F64 : WK_F32};
+        jobs[count++] = (wki_map_job){packs ? packed : tensor, {packs ? tensor : packed}, wki_compute_dtype(e->dtype)};
     }
     wki_backend_for(wk_device_of(buffer))->map(WKI_FORMULA_COPY, 0, jobs, count);
     wki_free(jobs);
@@ -134,16 +135,11 @@ static wk_status run_transfers(const wk_optimizer *self, const transfer *transfe
     return wk_error();
 }
 
-static uint64_t mix(uint64_t hash, uint64_t value) {
-    const uint64_t prime = 0x100000001B3U; /* FNV's */
-    return (hash ^ value) * prime;
-}
-
 static uint64_t mix_tensor(uint64_t hash, const wk_tensor *t) {
     wki_array array = wki_array_of(t);
-    hash = mix(mix(hash, array.dtype), (uint64_t)array.rank);
+    hash = wki_hash_add(wki_hash_add(hash, array.dtype), (uint64_t)array.rank);
     for (int d = 0; d < array.rank; d++) {
-        hash = mix(hash, (uint64_t)array.sizes[d]);
+        hash = wki_hash_add(hash, (uint64_t)array.sizes[d]);
     }
     return hash;
 }
@@ -151,9 +147,9 @@ static uint64_t mix_tensor(uint64_t hash, const wk_tensor *t) {
 uint64_t wki_fingerprint_of(const wk_optimizer *optimizer) {
     uint64_t hash = 1;
     for (size_t g = 0; g < optimizer->group_count; g++) {
-        hash = mix(hash, optimizer->groups[g]->end);
+        hash = wki_hash_add(hash, optimizer->groups[g]->end);
         for (const char *letter = optimizer->groups[g]->rule->name; *letter; letter++) {
-            hash = mix(hash, (unsigned char)*letter);
+            hash = wki_hash_add(hash, (unsigned char)*letter);
         }
     }
     for (size_t i = 0; i < optimizer->count; i++) {
@@ -165,8 +161,8 @@ uint64_t wki_fingerprint_of(const wk_optimizer *optimizer) {
 /* All that decides which elements of a parameter each rank sends. */
 static uint64_t mix_parameter(uint64_t hash, const wk_optimizer *self, size_t index) {
     const wki_shard *shard = &self->shards[index];
-    hash = mix(mix_tensor(mix(hash, index), self->parameters[index]), (uint64_t)shard->owner);
-    return mix(mix(hash, (uint64_t)shard->first), (uint64_t)shard->group_elements);
+    hash = wki_hash_add(mix_tensor(wki_hash_add(hash, index), self->parameters[index]), (uint64_t)shard->owner);
+    return wki_hash_add(wki_hash_add(hash, (uint64_t)shard->first), (uint64_t)shard->group_elements);
 }
 
 wk_status wki_agree_on_step(const wk_optimizer *optimizer, const size_t *indices, size_t count) {
@@ -208,7 +204,7 @@ static size_t list_state(wk_optimizer *self, transfer *transfers, wk_tensor **wh
                 wk_tensor *whole = self->sharding.rank == 0 ? wk_empty(shard->shape, wk_dtype_of(own), WK_CPU) : NULL;
                 wholes[i * WKI_MAX_STATE + k] = whole;
                 transfers[count++] = (transfer){shard, wki_array_of(own), wki_array_of(whole)};
-                *hash = mix(mix_parameter(*hash, self, i), k);
+                *hash = wki_hash_add(mix_parameter(*hash, self, i), k);
             }
         }
     }

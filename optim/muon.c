@@ -180,10 +180,6 @@ static const wki_rule muon = {"Muon",
                               .prepare = prepare,
                               .update = update};
 
-static bool is_muon(const wki_rule *rule) {
-    return rule == &muon;
-}
-
 wk_status wk_muon_options_init(wk_muon_options *options, size_t size) {
     return wki_options_init(options, size, &defaults, muon.options_name);
 }
@@ -194,5 +190,5 @@ wk_optimizer *wk_muon_new(wk_tensors parameters, const wk_muon_options *options)
 
 wk_status wk_muon_add_param_group(wk_optimizer *optimizer, wk_tensors parameters, const wk_muon_options *options) {
     return wki_optimizer_add_group(optimizer, parameters, options,
-                                   (wki_group_call){is_muon, muon.name, "muon_add_param_group", WKI_CALLER});
+                                   (wki_group_call){&muon, muon.name, "muon_add_param_group", WKI_CALLER});
 }

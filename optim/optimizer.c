@@ -82,6 +82,10 @@ static wk_status add_group(wk_optimizer *self, wk_tensors parameters, const wki_
     return WK_OK;
 }
 
+static bool is_of_kind(const wki_rule *rule, const wki_rule *model) {
+    return model ? rule->hyperparameters == model->hyperparameters : rule->destroy != NULL;
+}
+
 wk_status wki_optimizer_add_group(wk_optimizer *optimizer, wk_tensors parameters, const void *options,
                                   wki_group_call call) {
     if (wki_optimizer_check_idle(optimizer, call.call)) {
@@ -89,7 +93,7 @@ wk_status wki_optimizer_add_group(wk_optimizer *optimizer, wk_tensors parameters
     }
     bool entered = wki_enter(call.call, call.caller);
     size_t p = 0;
-    while (p < optimizer->part_count && !call.matches(optimizer->parts[p].rule)) {
+    while (p < optimizer->part_count && !is_of_kind(optimizer->parts[p].rule, call.model)) {
         p++;
     }
     if (p == optimizer->part_count) {

@@ -158,9 +158,9 @@ struct wk_optimizer {
 /* The whole bodies of a built-in rule's public calls. */
 wk_optimizer *wki_optimizer_new(const wki_rule *rule, wk_tensors parameters, const void *options, const char *call,
                                 const void *caller);
-/* `matches` tells whether a part's rule is of the kind that the call serves, which errors call `kind`. */
+/* The call serves the rules with `model`'s hyperparameters, or for NULL custom ones. Errors call them `kind`. */
 typedef struct {
-    bool (*matches)(const wki_rule *rule);
+    const wki_rule *model;
     const char *kind, *call;
     const void *caller;
 } wki_group_call;

@@ -42,10 +42,6 @@ static const wki_rule rmsprop = {"RMSprop",
                                  needed_state,
                                  .kernel_args = kernel_args};
 
-static bool is_rmsprop(const wki_rule *rule) {
-    return rule == &rmsprop;
-}
-
 wk_status wk_rmsprop_options_init(wk_rmsprop_options *options, size_t size) {
     return wki_options_init(options, size, &defaults, rmsprop.options_name);
 }
@@ -57,5 +53,5 @@ wk_optimizer *wk_rmsprop_new(wk_tensors parameters, const wk_rmsprop_options *op
 wk_status wk_rmsprop_add_param_group(wk_optimizer *optimizer, wk_tensors parameters,
                                      const wk_rmsprop_options *options) {
     return wki_optimizer_add_group(optimizer, parameters, options,
-                                   (wki_group_call){is_rmsprop, rmsprop.name, "rmsprop_add_param_group", WKI_CALLER});
+                                   (wki_group_call){&rmsprop, rmsprop.name, "rmsprop_add_param_group", WKI_CALLER});
 }

@@ -48,10 +48,6 @@ static const wki_rule sgd = {"SGD",
                              .check = check,
                              .kernel_args = kernel_args};
 
-static bool is_sgd(const wki_rule *rule) {
-    return rule == &sgd;
-}
-
 wk_status wk_sgd_options_init(wk_sgd_options *options, size_t size) {
     return wki_options_init(options, size, &defaults, sgd.options_name);
 }
@@ -62,5 +58,5 @@ wk_optimizer *wk_sgd_new(wk_tensors parameters, const wk_sgd_options *options) {
 
 wk_status wk_sgd_add_param_group(wk_optimizer *optimizer, wk_tensors parameters, const wk_sgd_options *options) {
     return wki_optimizer_add_group(optimizer, parameters, options,
-                                   (wki_group_call){is_sgd, sgd.name, "sgd_add_param_group", WKI_CALLER});
+                                   (wki_group_call){&sgd, sgd.name, "sgd_add_param_group", WKI_CALLER});
 }

@@ -72,10 +72,6 @@ static wki_geometry laid_out_like(const wk_ints *shape, const wk_tensor *model) 
     return serves ? geometry : wki_row_major(shape);
 }
 
-static wk_dtype compute_dtype(const wk_tensor *t) {
-    return t->dtype == WK_F64 ? WK_F64 : WK_F32;
-}
-
 /* Checks */
 
 static wk_status check_arguments(wk_tensor *const *in, const wk_attention_options *o) {
@@ -156,7 +152,7 @@ static wk_status plan_attention(wki_call *call) {
     wk_ints statistics = folded(&scores);
     statistics.v[WKI_ATTENTION_COLUMN] = WKI_ATTENTION_STATISTICS;
     if (wki_result(call, &geometry, in[QUERY]->dtype) ||
-        wki_result_row_major(call, statistics, compute_dtype(in[QUERY]))) {
+        wki_result_row_major(call, statistics, wki_compute_dtype(in[QUERY]->dtype))) {
         return wk_error();
     }
     /* Here, so that the node's copy of the attributes has it. */
@@ -222,7 +218,7 @@ static wk_status fused_backward(const wki_backward *b) {
     const attention_attributes *a = b->attributes;
     wki_attention_args args = arguments_of(a, b->in, b->out);
     wki_array *grads[] = {&args.grad_query, &args.grad_key, &args.grad_value, &args.grad_mask};
-    wk_dtype dtype = compute_dtype(b->in[QUERY]);
+    wk_dtype dtype = wki_compute_dtype(b->in[QUERY]->dtype);
     args.grad = wki_array_of(fold(b->grad));
     for (size_t i = 0; i < INPUTS && !wk_error(); i++) {
         if (b->needs[i] && i == MASK) {
@@ -284,7 +280,7 @@ static wk_tensor *dropout_factors(const attention_attributes *a, const wk_tensor
 
 static wk_status composed_backward(const wki_backward *b) {
     const attention_attributes *a = b->attributes;
-    wk_dtype dtype = compute_dtype(b->in[QUERY]);
+    wk_dtype dtype = wki_compute_dtype(b->in[QUERY]->dtype);
     wk_tensor *in[INPUTS] = {NULL};
     for (size_t i = 0; i < INPUTS && b->in[i]; i++) {
         in[i] = grouped(in_four_dims(a, i, b->in[i]), a->key_heads);

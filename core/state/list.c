@@ -7,6 +7,7 @@
 
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
+#include "core/runtime/hash.h"
 #include "core/runtime/scope.h"
 #include "core/tensor/access.h"
 
@@ -54,12 +55,9 @@ void wk_state_free(wk_state *state) {
     wki_free(state);
 }
 
-/* The slot that holds `name`, or the empty one where it belongs. The hash is FNV-1a. */
+/* The slot that holds `name`, or the empty one where it belongs. */
 static wki_entry **slot_for(const wk_state *state, const char *name) {
-    uint64_t hash = 0xcbf29ce484222325U;
-    for (const char *c = name; *c; c++) {
-        hash = (hash ^ (unsigned char)*c) * 0x100000001b3U;
-    }
+    uint64_t hash = wki_hash_text(name);
     size_t mask = state->slot_count - 1;
     size_t slot = (size_t)(hash ^ hash >> 32) & mask;
     while (state->slots[slot] && strcmp(state->slots[slot]->name, name) != 0) {

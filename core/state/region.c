@@ -8,6 +8,7 @@
 #include <wick/views.h>
 
 #include "core/tensor/access.h"
+#include "core/tensor/dtype.h"
 
 enum {
     WIDEST_ELEMENT = 16, /* a long double in a file */
@@ -128,10 +129,7 @@ wk_status wki_region_copy(wki_region out, wki_region in) {
     if (!backend) {
         return wk_error();
     }
-    wki_map_job job = {.out = as_array(&out), .in = {as_array(&in)}, .compute = WK_I64};
-    if (wk_dtype_is_floating_point(in.dtype)) {
-        job.compute = in.dtype == WK_F64 ? WK_F64 : WK_F32;
-    }
+    wki_map_job job = {.out = as_array(&out), .in = {as_array(&in)}, .compute = wki_compute_dtype(in.dtype)};
     return backend->map(WKI_FORMULA_COPY, 0, &job, 1);
 }
 

@@ -5,6 +5,7 @@
 #include <wick/tensor.h>
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/hash.h"
 #include "core/state/load.h"
 #include "core/tensor/access.h"
 
@@ -97,12 +98,6 @@ typedef struct {
     uint64_t sum;
 } digest;
 
-static uint64_t mix(uint64_t bits) {
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-    return bits ^ bits >> 31;
-}
-
 static bool add_to_digest(const void *values, wki_block block, void *user) {
     digest *total = user;
     const char *element = values;
@@ -117,7 +112,7 @@ static bool add_to_digest(const void *values, wki_block block, void *user) {
         for (int64_t i = 0; i < row_length; i++, element += total->element_bytes) {
             uint64_t bits = 0;
             memcpy(&bits, element, total->element_bytes);
-            total->sum += mix(mix((uint64_t)(first + i)) ^ bits);
+            total->sum += wki_mix_bits(wki_mix_bits((uint64_t)(first + i)) ^ bits);
         }
     }
     return true;

@@ -85,7 +85,7 @@ static wk_strings choose_columns(const classify_flags *flags, const wk_table *ta
         wk_error_set(WK_ERROR_FORMAT, "'%s' has no column of numbers to learn from", flags->data);
     }
     if (!chosen || wk_error()) {
-        return (wk_strings){NULL, 0};
+        return WK_NO_STRINGS;
     }
     qsort((void *)chosen, count, sizeof *chosen, compare_names);
     return (wk_strings){chosen, count};

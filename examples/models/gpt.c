@@ -48,7 +48,7 @@ static wk_module *attention_new(gpt_config config) {
 }
 
 static wk_module *feed_forward_new(int64_t width) {
-    wk_module *self = wk_sequential_new((wk_modules){NULL, 0});
+    wk_module *self = wk_sequential_new(WK_NO_MODULES);
     wk_add_module(self, "c_fc", wk_linear_new(width, 4 * width, NULL));
     wk_add_module(self, "act", wk_gelu_new(WK_GELU_TANH));
     wk_add_module(self, "c_proj", wk_linear_new(4 * width, width, NULL));
@@ -90,7 +90,7 @@ wk_module *gpt_skeleton_new(gpt_config config) {
     wk_module *self = wk_module_new("GPT", gpt_forward, &config, sizeof config);
     wk_add_module(self, "wte", wk_embedding_new(config.vocabulary, config.width, NULL));
     wk_add_module(self, "wpe", wk_embedding_new(config.context, config.width, NULL));
-    wk_module *blocks = wk_sequential_new((wk_modules){NULL, 0});
+    wk_module *blocks = wk_sequential_new(WK_NO_MODULES);
     for (int64_t i = 0; i < config.layers && !wk_error(); i++) {
         char name[24];
         snprintf(name, sizeof name, "%" PRId64, i);

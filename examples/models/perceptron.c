@@ -11,7 +11,7 @@ static void append(wk_module *model, int *count, wk_module *layer) {
 }
 
 wk_module *perceptron_new(wk_ints widths, int64_t classes, double dropout) {
-    wk_module *model = wk_sequential_new((wk_modules){NULL, 0});
+    wk_module *model = wk_sequential_new(WK_NO_MODULES);
     int count = 0;
     for (int i = 1; i < widths.n; i++) {
         append(model, &count, wk_linear_new(widths.v[i - 1], widths.v[i], NULL));

@@ -36,7 +36,7 @@ static wk_module *block_new(int64_t inputs, int64_t width) {
 static wk_module *stem_new(int64_t channels, int64_t width, int64_t kernel, int64_t stride) {
     wk_activation_options relu = WK_ACTIVATION_DEFAULTS;
     relu.inplace = true;
-    wk_module *model = wk_sequential_new((wk_modules){NULL, 0});
+    wk_module *model = wk_sequential_new(WK_NO_MODULES);
     wk_add_module(model, "conv1", convolution_new(channels, width, kernel, stride));
     wk_add_module(model, "bn1", wk_batch_norm_new(width, NULL));
     wk_add_module(model, "relu", wk_relu_new(&relu));

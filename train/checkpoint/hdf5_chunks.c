@@ -4,7 +4,7 @@
  * comes out short, and sums several times more slowly than the file can be read. */
 #include <string.h>
 #if WICK_WITH_ZLIB
-#include <zlib.h>
+#include "train/checkpoint/zlib_stream.h"
 #endif
 
 #include "core/runtime/allocator.h"
@@ -47,16 +47,6 @@ static void unshuffle(wki_hdf5_dataset *dataset, size_t size) {
 }
 
 #if WICK_WITH_ZLIB
-static voidpf allocate_for_zlib(voidpf user, uInt count, uInt size) {
-    (void)user;
-    return wki_alloc_array(count, size);
-}
-
-static void free_for_zlib(voidpf user, voidpf block) {
-    (void)user;
-    wki_free(block);
-}
-
 void wki_hdf5_free_inflater(wki_hdf5_dataset *dataset) {
     if (dataset->inflater) {
         inflateEnd(dataset->inflater);
@@ -71,7 +61,7 @@ static bool gunzip(wki_hdf5_dataset *dataset, size_t *size) {
         if (!stream) {
             return false;
         }
-        *stream = (z_stream){.zalloc = allocate_for_zlib, .zfree = free_for_zlib};
+        *stream = wki_zlib_stream();
         if (inflateInit(stream) != Z_OK) {
             wki_free(stream);
             return false;

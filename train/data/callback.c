@@ -1,9 +1,9 @@
 /* The dataset whose samples come from the user's own function. */
 #include <inttypes.h>
-#include <string.h>
 #include <wick/wick.h>
 
 #include "core/runtime/error.h"
+#include "core/tensor/geometry.h"
 #include "train/data/dataset.h"
 
 typedef struct {
@@ -41,7 +41,7 @@ static void store(wk_tensor *batch, int64_t row, wk_tensor *value, wki_sample_ty
         return;
     }
     wk_ints shape = wk_shape(value);
-    bool same_shape = shape.n == type.shape.n && !memcmp(shape.v, type.shape.v, (size_t)shape.n * sizeof shape.v[0]);
+    bool same_shape = wki_same_shape(&shape, &type.shape);
     if (!same_shape || wk_dtype_of(value) != type.dtype) {
         wki_fail(same_shape ? WK_ERROR_DTYPE : WK_ERROR_SHAPE,
                  "the %s of sample %" PRId64 " is %s %s, but that of sample 0 was %s %s", what, index,

@@ -9,8 +9,8 @@
 
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
+#include "core/runtime/hash.h"
 #include "core/runtime/scope.h"
-#include "train/data/shuffle.h"
 
 enum {
     MAX_DEPTH = 256,           /* a read recurses through the sources, and must not overflow the stack */

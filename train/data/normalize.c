@@ -5,6 +5,7 @@
 
 #include "core/runtime/error.h"
 #include "core/tensor/access.h"
+#include "core/tensor/geometry.h"
 #include "train/data/dataset.h"
 
 /* Gives the source's inputs this dataset's shape and dtype, and normalises them if there is a mean. */
@@ -69,22 +70,14 @@ wk_dataset *wk_dataset_cast(wk_dataset *dataset, wk_dtype dtype) {
     return (wk_dataset *)self;
 }
 
-static bool broadcasts_to(wk_ints from, wk_ints to) {
-    for (int d = 1; d <= from.n; d++) {
-        if (d > to.n || (from.v[from.n - d] != 1 && from.v[from.n - d] != to.v[to.n - d])) {
-            return false;
-        }
-    }
-    return true;
-}
-
 /* A copy of `given` in the dataset's dtype, with a reference for the dataset. Its values are checked after rounding. */
 static wk_tensor *keep_statistic(wk_dataset *dataset, wk_tensor *given, const char *name, bool positive) {
-    if (!wk_error() && !broadcasts_to(wk_shape(given), dataset->input.shape)) {
+    wk_ints shape = wk_shape(given);
+    if (!wki_broadcasts_to(&shape, &dataset->input.shape)) {
         wki_fail(WK_ERROR_SHAPE, "%s, of shape %s, does not broadcast to one input, of shape %s", name,
-                 wki_ints_text(wk_shape(given)).text, wki_ints_text(dataset->input.shape).text);
+                 wki_ints_text(shape).text, wki_ints_text(dataset->input.shape).text);
     }
-    wk_tensor *copy = wk_copy_(wk_empty(wk_shape(given), dataset->input.dtype, WK_CPU), given);
+    wk_tensor *copy = wk_copy_(wk_empty(shape, dataset->input.dtype, WK_CPU), given);
     wk_tensor *wide = wk_to_dtype(copy, WK_F64);
     if (!wide) {
         return NULL;

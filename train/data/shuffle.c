@@ -3,6 +3,7 @@
 #include "train/data/shuffle.h"
 
 #include "core/backend/philox.h"
+#include "core/runtime/hash.h"
 
 enum { MIN_BITS = 6 }; /* a narrower network favours some orders */
 

@@ -16,11 +16,4 @@ typedef struct {
 wki_shuffle wki_shuffle_new(int64_t length, uint64_t seed, uint64_t stream);
 int64_t wki_shuffle_at(const wki_shuffle *shuffle, int64_t place);
 
-/* SplitMix64's finaliser: a bijection in which each bit in moves every bit out. */
-static inline uint64_t wki_mix_bits(uint64_t x) {
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9U;
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EBU;
-    return x ^ (x >> 31);
-}
-
 #endif

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #if WICK_WITH_ZLIB
-#include <zlib.h>
+#include "train/checkpoint/zlib_stream.h"
 #endif
 
 #include "core/runtime/allocator.h"
@@ -117,16 +117,6 @@ enum {
     MAX_STEP = 1 << 30,           /* zlib counts in 32 bits */
 };
 
-static void *zlib_alloc(void *user, unsigned count, unsigned size) {
-    (void)user;
-    return wki_alloc_array(count, size);
-}
-
-static void zlib_free(void *user, void *block) {
-    (void)user;
-    wki_free(block);
-}
-
 /* A gzip file ends with its content's size, which usually saves growing the buffer. */
 static size_t expected_size(const wki_source *source) {
     unsigned char last[4] = {0};
@@ -142,7 +132,7 @@ static void gunzip(wki_source *source) {
     size_t size = 0;
     unsigned char *memory = wki_alloc(capacity);
     unsigned char *piece = wki_alloc(PIECE_BYTES);
-    z_stream stream = {.zalloc = zlib_alloc, .zfree = zlib_free};
+    z_stream stream = wki_zlib_stream();
     int result = wk_error() ? Z_MEM_ERROR : inflateInit2(&stream, GZIP_WINDOW);
     for (size_t offset = 0; (result == Z_OK || result == Z_STREAM_END) && !wk_error();) {
         if (stream.avail_in == 0) {

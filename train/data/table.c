@@ -138,7 +138,7 @@ wk_strings wk_table_columns(const wk_table *table) {
     if (!table) {
         wk_error_set(WK_ERROR_ARGUMENT, "table_columns(): the table is NULL");
     }
-    return table ? (wk_strings){table->names, table->width} : (wk_strings){NULL, 0};
+    return table ? (wk_strings){table->names, table->width} : WK_NO_STRINGS;
 }
 
 static void fail_no_column(const wk_table *table, const char *name) {

@@ -112,7 +112,7 @@ static wk_strings copy_labels(const class_key *keys, size_t count) {
     }
     const char **labels = wki_scope_alloc(size, 1);
     if (!labels) {
-        return (wk_strings){NULL, 0};
+        return WK_NO_STRINGS;
     }
     char *text = (char *)(labels + count);
     for (size_t i = 0; i < count; i++) {
@@ -140,7 +140,7 @@ static wk_strings collect_classes(const wk_table *table, int64_t column) {
             count = sorted = sort_distinct(keys, count);
         }
     }
-    wk_strings classes = keys && !wk_error() ? copy_labels(keys, sort_distinct(keys, count)) : (wk_strings){NULL, 0};
+    wk_strings classes = keys && !wk_error() ? copy_labels(keys, sort_distinct(keys, count)) : WK_NO_STRINGS;
     wki_free(keys);
     return classes;
 }
@@ -148,7 +148,7 @@ static wk_strings collect_classes(const wk_table *table, int64_t column) {
 wk_strings wk_table_classes(const wk_table *table, const char *column) {
     bool entered = wki_enter("table_classes", WKI_CALLER);
     int64_t place = wk_table_find_column(table, column);
-    wk_strings classes = place < 0 ? (wk_strings){NULL, 0} : collect_classes(table, place);
+    wk_strings classes = place < 0 ? WK_NO_STRINGS : collect_classes(table, place);
     wki_leave(entered);
     return classes;
 }

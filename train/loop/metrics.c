@@ -71,7 +71,6 @@ static size_t format_line(wki_log_file *self, int64_t step, wk_metrics values) {
     (void)self;
     (void)step;
     (void)values;
-    (void)values.n;
     return 0;
 }
 

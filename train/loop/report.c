@@ -1,9 +1,9 @@
 /* All that a run tells: its report, its files of metrics, its curves and its progress. */
 #include <inttypes.h>
 #include <math.h>
-#include <time.h>
 
 #include "core/runtime/allocator.h"
+#include "core/runtime/clock.h"
 #include "core/runtime/error.h"
 #include "train/loop/run.h"
 #include "train/loop/words.h"
@@ -11,11 +11,9 @@
 static const double REDRAW_SECONDS = 10; /* the curves take some milliseconds and a wait for the disk */
 
 static void draw_curves(wki_run *run, bool is_forced) {
-    struct timespec time;
-    if (run->curves && !clock_gettime(CLOCK_MONOTONIC, &time) &&
-        (is_forced || (double)time.tv_sec - run->drawn_at >= REDRAW_SECONDS)) {
+    if (run->curves && (is_forced || wki_seconds() - run->drawn_at >= REDRAW_SECONDS)) {
         wk_curves_write_svg(run->curves, run->options.curves_path);
-        run->drawn_at = (double)time.tv_sec;
+        run->drawn_at = wki_seconds();
     }
 }
 
