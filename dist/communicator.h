@@ -9,7 +9,7 @@
 typedef struct {
     int local_rank, local_size;
     int gpu_turn; /* how many earlier ranks of the machine see the same GPUs */
-} wki_placement;
+} wki_rank_placement;
 
 /* One rank has neither link. Others have a channel, or else NCCL from the start. */
 struct wk_comm {
@@ -17,7 +17,7 @@ struct wk_comm {
     uint64_t serial; /* by which a graph finds it, or finds that it is gone */
     uint64_t family; /* the serial of the communicator that it was first split from */
     int rank, size;
-    wki_placement placement;
+    wki_rank_placement placement;
     double timeout;
     bool checks_agreement;
 

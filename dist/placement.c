@@ -77,7 +77,7 @@ wk_status wki_comm_place(wk_comm *comm, bool shares_threads) {
     if (wki_comm_exchange(comm, comm->checks_agreement ? "a new communicator" : "a new communicator without checks",
                           sites, &own, sizeof own) == WK_OK &&
         sites) {
-        comm->placement = (wki_placement){0, 0, 0};
+        comm->placement = (wki_rank_placement){0, 0, 0};
         for (int rank = 0; rank < comm->size; rank++) {
             bool is_local = sites[rank].machine == own.machine, is_earlier = is_local && rank < comm->rank;
             comm->placement.local_size += is_local;

@@ -44,7 +44,8 @@ static void add_segments(exchange *e, int rank, const transfer *transfers, size_
     int64_t round = 0;
     int64_t offset = 0;
     for (const transfer *t = transfers; t < transfers + count; t++) {
-        wki_rows rows = t->own.dtype == e->dtype ? wki_rows_of(t->shard, rank, e->sharding->size) : (wki_rows){0, 0};
+        wki_row_range rows =
+            t->own.dtype == e->dtype ? wki_rows_of(t->shard, rank, e->sharding->size) : (wki_row_range){0, 0};
         while (rows.begin < rows.end && !wki_reserve(&e->segments, &e->capacity, e->count + 1, sizeof *e->segments)) {
             wk_ints shape = t->shard->shape;
             int64_t row_elements = wki_shape_count(shape) / shape.v[t->shard->dim];

@@ -19,15 +19,15 @@ static int64_t first_row(const wki_shard *shard, int rank, int size) {
     return row < 0 ? 0 : row < rows ? row : rows;
 }
 
-wki_rows wki_rows_of(const wki_shard *shard, int rank, int size) {
+wki_row_range wki_rows_of(const wki_shard *shard, int rank, int size) {
     if (shard->dim < 0) {
-        return (wki_rows){0, 0};
+        return (wki_row_range){0, 0};
     }
     if (shard->owner >= 0) {
-        return (wki_rows){0, shard->owner == rank ? shard->shape.v[shard->dim] : 0};
+        return (wki_row_range){0, shard->owner == rank ? shard->shape.v[shard->dim] : 0};
     }
-    wki_rows rows = {first_row(shard, rank, size), first_row(shard, rank + 1, size)};
-    return rows.begin < rows.end ? rows : (wki_rows){0, 0};
+    wki_row_range rows = {first_row(shard, rank, size), first_row(shard, rank + 1, size)};
+    return rows.begin < rows.end ? rows : (wki_row_range){0, 0};
 }
 
 /* The first that has a row for each rank, which keeps a part's elements together, or else the longest. */
@@ -64,7 +64,7 @@ static void shard_group(wk_optimizer *self, const wki_group *group) {
         wki_shard *shard = &self->shards[i];
         shard->group_elements = elements;
         if (shard->dim >= 0) {
-            wki_rows own = wki_rows_of(shard, self->sharding.rank, self->sharding.size);
+            wki_row_range own = wki_rows_of(shard, self->sharding.rank, self->sharding.size);
             shard->own_begin = own.begin;
             shard->own_shape.v[shard->dim] = own.end - own.begin;
         }

@@ -10,7 +10,7 @@
 /* A range of indices along a shard's dimension. */
 typedef struct {
     int64_t begin, end;
-} wki_rows;
+} wki_row_range;
 
 /* One parameter's division among the ranks. Each has a run of its rows along `dim`, which may be empty or all. */
 typedef struct {
@@ -45,7 +45,7 @@ wk_status wki_optimizer_shard(wk_optimizer *optimizer, wki_sharding sharding);
 /* For a sharded optimizer: divides its last group, which is new. The list of shards has room for it. */
 void wki_shard_last_group(wk_optimizer *optimizer);
 
-wki_rows wki_rows_of(const wki_shard *shard, int rank, int size);
+wki_row_range wki_rows_of(const wki_shard *shard, int rank, int size);
 
 /* Parameter `index`'s shard if some other rank has a part of it, and else NULL. */
 const wki_shard *wki_partial_shard(const wk_optimizer *optimizer, size_t index);

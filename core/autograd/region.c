@@ -26,7 +26,7 @@ struct wki_region {
     void *user;
     wk_dtype autocast;
     wki_node *inputs; /* in no graph: it saves them, with their edges, and its attributes say which required grad */
-    wki_slot *slots;
+    wki_saved_slot *slots;
     size_t slot_count, slot_capacity;
     outside_read *reads;
     size_t read_count, read_capacity;
@@ -158,7 +158,7 @@ wk_status wki_region_note_draw(wki_draw draw) {
 wk_status wki_region_reserve_slots(size_t count) {
     for (run *r = current; r && !r->is_second && !wk_error(); r = r->outer) {
         wki_region *region = r->region;
-        wki_reserve(&region->slots, &region->slot_capacity, region->slot_count + count, sizeof(wki_slot));
+        wki_reserve(&region->slots, &region->slot_capacity, region->slot_count + count, sizeof(wki_saved_slot));
     }
     return wk_error();
 }
@@ -179,10 +179,10 @@ void wki_region_take(wki_saved *saved) {
         if (wki_digest_take(&digest, t)) {
             return; /* the node keeps the tensor */
         }
-        region->slots[region->slot_count] = (wki_slot){.shape = *wki_shape(t),
-                                                       .version = wki_version_ref(t->version),
-                                                       .saved_version = saved->version,
-                                                       .digest = digest};
+        region->slots[region->slot_count] = (wki_saved_slot){.shape = *wki_shape(t),
+                                                             .version = wki_version_ref(t->version),
+                                                             .saved_version = saved->version,
+                                                             .digest = digest};
         wki_count_up(&region->references);
         saved->region = region;
         saved->slot = region->slot_count++;
@@ -190,7 +190,7 @@ void wki_region_take(wki_saved *saved) {
         wki_unref(t);
         return;
     }
-    wki_slot *slot = maker->next_slot < region->slot_count ? &region->slots[maker->next_slot++] : NULL;
+    wki_saved_slot *slot = maker->next_slot < region->slot_count ? &region->slots[maker->next_slot++] : NULL;
     if (!slot || !wki_same_shape(&slot->shape, wki_shape(t)) || !wki_digest_matches(&slot->digest, t)) {
         maker->has_strayed = true;
     } else if (!slot->is_released && !slot->tensor) {
@@ -198,7 +198,7 @@ void wki_region_take(wki_saved *saved) {
     }
 }
 
-const wki_slot *wki_region_slot(const wki_region *region, size_t slot) {
+const wki_saved_slot *wki_region_slot(const wki_region *region, size_t slot) {
     return &region->slots[slot];
 }
 
@@ -343,7 +343,7 @@ static wk_tensor *checkpoint(wk_tensor_fn function, wk_tensors inputs, void *use
     wk_tensor *result = run_function(&first);
     /* A later write to a tensor from the first run does no harm, since the second run makes its own. */
     for (size_t i = 0; i < region->slot_count; i++) {
-        wki_slot *slot = &region->slots[i];
+        wki_saved_slot *slot = &region->slots[i];
         if (slot->version->value == slot->saved_version) {
             wki_version_unref(slot->version);
             slot->version = NULL;

@@ -14,7 +14,7 @@ typedef struct {
     wki_digest digest;
     wk_tensor *tensor; /* from the second run until it is used */
     bool is_released;
-} wki_slot;
+} wki_saved_slot;
 
 bool wki_region_is_open(void);
 
@@ -34,7 +34,7 @@ wk_status wki_region_note_draw(wki_draw draw);
 wk_status wki_region_reserve_slots(size_t count);
 void wki_region_take(wki_saved *saved);
 
-const wki_slot *wki_region_slot(const wki_region *region, size_t slot);
+const wki_saved_slot *wki_region_slot(const wki_region *region, size_t slot);
 /* Fails if anything that the region read has changed. */
 wk_status wki_region_check(wki_region *region);
 /* The slot's tensor, which the scope owns. Runs the region again if it must. */

@@ -107,7 +107,7 @@ wk_status wki_check_saved(wki_node *node) {
     for (size_t i = 0; status == WK_OK && i < node->saved_count; i++) {
         const wki_saved *saved = &node->saved[i];
         if (saved->region) {
-            const wki_slot *slot = wki_region_slot(saved->region, saved->slot);
+            const wki_saved_slot *slot = wki_region_slot(saved->region, saved->slot);
             status = check_version(node, saved, slot->version, &slot->shape);
             status = status ? status : wki_region_check(saved->region);
         } else if (saved->tensor) {

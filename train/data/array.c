@@ -13,7 +13,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are converte
 
 typedef struct {
     wki_rows base;
-    wki_source source;
+    wki_data_file source;
     wk_tensor *tensor; /* instead of a source */
     const wki_number_type *type;
     bool big_endian;
@@ -63,7 +63,7 @@ static wk_status read_array(const wki_rows *rows, int64_t first, int64_t count, 
         size_t offset = self->offset + (size_t)((first + i) * self->strides.v[0]);
         unsigned char *to = (unsigned char *)out + (size_t)i * row_bytes;
         if (!memory) {
-            if (wki_source_read(&self->source, offset, (size_t)step * row_bytes, to)) {
+            if (wki_data_file_read(&self->source, offset, (size_t)step * row_bytes, to)) {
                 return wk_error();
             }
         } else if (self->dense_rows) {
@@ -76,13 +76,13 @@ static wk_status read_array(const wki_rows *rows, int64_t first, int64_t count, 
 }
 
 static wk_status check_array(const wki_rows *rows) {
-    const wki_source *source = &((const array *)rows)->source;
+    const wki_data_file *source = &((const array *)rows)->source;
     return source->is_open ? wki_check_unchanged(source->descriptor, &source->as_opened, source->path) : WK_OK;
 }
 
 static void free_array(wki_rows *rows) {
     array *self = (array *)rows;
-    wki_source_close(&self->source);
+    wki_data_file_close(&self->source);
     wki_unref(self->tensor);
     wki_free(self);
 }
@@ -112,7 +112,7 @@ static array *array_new(const wki_number_type *type) {
 }
 
 /* Checks that the header and the file's size agree, and returns the strides. */
-static wk_ints check_layout(const wki_source *source, const wki_layout *layout) {
+static wk_ints check_layout(const wki_data_file *source, const wki_layout *layout) {
     wk_ints strides = {layout->shape.n, {0}};
     int64_t bound = sizeof(int64_t); /* the widest element times the sizes that are not 0 */
     int64_t elements = 1;
@@ -135,11 +135,11 @@ static wk_ints check_layout(const wki_source *source, const wki_layout *layout) 
     return strides;
 }
 
-wki_rows *wki_array_in(wki_source *source, const wki_layout *layout) {
+wki_rows *wki_array_in(wki_data_file *source, const wki_layout *layout) {
     wk_ints strides = !layout->type || wk_error() ? WK_NO_DIMS : check_layout(source, layout);
     array *self = array_new(layout->type);
     if (!self) {
-        wki_source_close(source);
+        wki_data_file_close(source);
         return NULL;
     }
     self->source = *source;
@@ -148,7 +148,7 @@ wki_rows *wki_array_in(wki_source *source, const wki_layout *layout) {
     self->offset = layout->offset;
     set_geometry(self, layout->shape, strides);
     /* A system call for each scattered element would be far too slow. */
-    if (!self->dense_rows && wki_source_map(&self->source)) {
+    if (!self->dense_rows && wki_data_file_map(&self->source)) {
         free_array(&self->base);
         return NULL;
     }
@@ -156,9 +156,9 @@ wki_rows *wki_array_in(wki_source *source, const wki_layout *layout) {
 }
 
 static wki_rows *open_array(const char *path, wki_header_fn header) {
-    wki_source source = {0};
+    wki_data_file source = {0};
     wki_layout layout = {0};
-    if (wki_data_ready(path, "the path") && wki_source_open(&source, path, false) == WK_OK) {
+    if (wki_data_ready(path, "the path") && wki_data_file_open(&source, path, false) == WK_OK) {
         header(&source, &layout);
     }
     return wki_array_in(&source, &layout);

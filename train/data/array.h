@@ -4,8 +4,8 @@
 #define WICK_TRAIN_DATA_ARRAY_H
 
 #include "train/checkpoint/number_types.h"
+#include "train/data/file.h"
 #include "train/data/rows.h"
-#include "train/data/source.h"
 
 typedef struct {
     const wki_number_type *type;
@@ -16,18 +16,18 @@ typedef struct {
 } wki_layout;
 
 /* A format is a function that reads a header, or raises an error. */
-typedef wk_status (*wki_header_fn)(const wki_source *source, wki_layout *layout);
+typedef wk_status (*wki_header_fn)(const wki_data_file *source, wki_layout *layout);
 
 /* Token files may be .npy too. */
-wk_status wki_npy_header(const wki_source *source, wki_layout *layout);
-bool wki_is_npy(const wki_source *source);
+wk_status wki_npy_header(const wki_data_file *source, wki_layout *layout);
+bool wki_is_npy(const wki_data_file *source);
 
 /* The type that NumPy spells as "u1", "f4" and so on; NULL if there is none to read. */
 const wki_number_type *wki_numpy_type(const char *name);
 
 /* The array that fills the rest of the file. It takes the source over, even on failure, and fails if an error is
  * pending. */
-wki_rows *wki_array_in(wki_source *source, const wki_layout *layout);
+wki_rows *wki_array_in(wki_data_file *source, const wki_layout *layout);
 
 /* A file's array, or the dataset in two files, for the public calls of each format. */
 wk_tensor *wki_array_read(const char *path, wki_header_fn header);

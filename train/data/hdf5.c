@@ -6,8 +6,8 @@
 #include "core/runtime/allocator.h"
 #include "core/runtime/error.h"
 #include "train/data/dataset.h"
+#include "train/data/file.h"
 #include "train/data/rows.h"
-#include "train/data/source.h"
 
 #if WICK_WITH_HDF5
 #include "train/checkpoint/hdf5_file.h"

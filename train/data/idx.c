@@ -12,10 +12,10 @@ static const wki_number_type *type_with_code(unsigned code) {
     return name ? wki_numpy_type(name) : NULL;
 }
 
-static wk_status read_header(const wki_source *source, wki_layout *layout) {
+static wk_status read_header(const wki_data_file *source, wki_layout *layout) {
     unsigned char magic[4];
     unsigned char sizes[WK_MAX_RANK][4];
-    if (wki_source_read(source, 0, sizeof magic, magic)) {
+    if (wki_data_file_read(source, 0, sizeof magic, magic)) {
         return wk_error();
     }
     if (magic[0] || magic[1] || !type_with_code(magic[2])) {
@@ -27,7 +27,7 @@ static wk_status read_header(const wki_source *source, wki_layout *layout) {
         return wki_fail(WK_ERROR_FORMAT, "'%s' has %d dimensions, and a tensor has at most %d", source->path, rank,
                         WK_MAX_RANK);
     }
-    if (wki_source_read(source, sizeof magic, (size_t)rank * sizeof sizes[0], sizes)) {
+    if (wki_data_file_read(source, sizeof magic, (size_t)rank * sizeof sizes[0], sizes)) {
         return wk_error();
     }
     layout->type = type_with_code(magic[2]);

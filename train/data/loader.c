@@ -20,7 +20,7 @@ struct wk_loader {
     wk_loader_options options;
     int64_t batches, samples; /* in each epoch */
     wki_loader_view view;
-    wki_place place;
+    wki_batch_place place;
     wki_prefetcher *prefetcher; /* started by the first batch that needs it */
     char fingerprint[17];       /* in hexadecimal, once a state has asked for it */
 };
@@ -88,7 +88,7 @@ static int64_t samples_in_batch(const wk_loader *loader, int64_t position) {
 
 /* A batch is a range of places in the epoch's order. A sample does not depend on its neighbours, so a rank can read its
  * part of that range alone. */
-static wk_batch make_batch(const wk_loader *loader, wki_place place) {
+static wk_batch make_batch(const wk_loader *loader, wki_batch_place place) {
     int64_t all = samples_in_batch(loader, place.position);
     int64_t parts = loader->view.world_size;
     if (all < loader->options.batch_size && all / loader->options.min_last_batch < parts) {

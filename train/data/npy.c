@@ -15,8 +15,8 @@ enum {
     WORD_SIZE = 32,
 };
 
-bool wki_is_npy(const wki_source *source) {
-    return wki_source_starts_with(source, MAGIC, MAGIC_SIZE);
+bool wki_is_npy(const wki_data_file *source) {
+    return wki_data_file_starts_with(source, MAGIC, MAGIC_SIZE);
 }
 
 /* Each of these reads one thing at *at, after any spaces, and moves past it if it is there. */
@@ -114,13 +114,13 @@ static bool parse_dict(const char *at, const char *path, wki_layout *layout) {
     return valid && has_element && has_order && has_shape;
 }
 
-wk_status wki_npy_header(const wki_source *source, wki_layout *layout) {
-    if (wki_source_starts_with(source, "PK\3\4", 4)) {
+wk_status wki_npy_header(const wki_data_file *source, wki_layout *layout) {
+    if (wki_data_file_starts_with(source, "PK\3\4", 4)) {
         return wki_fail(WK_ERROR_FORMAT, "'%s' is a zip archive, such as .npz. Unzip it, and read the .npy files in it",
                         source->path);
     }
     unsigned char start[MAGIC_SIZE + 2];
-    if (wki_source_read(source, 0, sizeof start, start) == WK_OK && !wki_is_npy(source)) {
+    if (wki_data_file_read(source, 0, sizeof start, start) == WK_OK && !wki_is_npy(source)) {
         wki_fail(WK_ERROR_FORMAT, "'%s' is not a .npy file", source->path);
     }
     if (wk_error()) {
@@ -132,12 +132,12 @@ wk_status wki_npy_header(const wki_source *source, wki_layout *layout) {
     }
     uint32_t length = 0;
     size_t length_size = version == 1 ? 2 : 4;
-    if (wki_source_read(source, sizeof start, length_size, &length) == WK_OK && length > MAX_HEADER_SIZE) {
+    if (wki_data_file_read(source, sizeof start, length_size, &length) == WK_OK && length > MAX_HEADER_SIZE) {
         wki_fail(WK_ERROR_FORMAT, "'%s' is damaged: its header claims %u bytes", source->path, length);
     }
     layout->offset = sizeof start + length_size + length;
     char *text = wk_error() ? NULL : wki_alloc_zeroed((size_t)length + 1, 1);
-    if (text && wki_source_read(source, layout->offset - length, length, text) == WK_OK &&
+    if (text && wki_data_file_read(source, layout->offset - length, length, text) == WK_OK &&
         !parse_dict(text, source->path, layout)) {
         wki_fail(WK_ERROR_FORMAT, "'%s' is damaged: its header does not give descr, fortran_order and shape",
                  source->path);

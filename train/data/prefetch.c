@@ -18,8 +18,8 @@ struct wki_prefetcher {
     const wk_loader *loader;
     wki_batch_fn make;
     int64_t batches, depth;
-    wki_place to_make; /* the maker's own */
-    wki_place to_take; /* the taker's own */
+    wki_batch_place to_make; /* the maker's own */
+    wki_batch_place to_take; /* the taker's own */
     pthread_t thread;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -31,7 +31,7 @@ struct wki_prefetcher {
     wk_batch *ring;
 };
 
-static wki_place place_after(wki_place place, int64_t batches) {
+static wki_batch_place place_after(wki_batch_place place, int64_t batches) {
     if (++place.position == batches) {
         place.position = 0;
         place.epoch++;
@@ -101,7 +101,7 @@ static void destroy(wki_prefetcher *self) {
     wki_free(self);
 }
 
-wki_prefetcher *wki_prefetcher_start(const wk_loader *loader, wki_batch_fn make, wki_place first, int64_t batches,
+wki_prefetcher *wki_prefetcher_start(const wk_loader *loader, wki_batch_fn make, wki_batch_place first, int64_t batches,
                                      int64_t depth) {
     wki_prefetcher *self = wki_alloc(sizeof *self);
     if (!self) {
@@ -140,8 +140,8 @@ void wki_prefetcher_stop(wki_prefetcher *prefetcher) {
     destroy(prefetcher);
 }
 
-bool wki_prefetcher_is_at(const wki_prefetcher *prefetcher, wki_place place) {
-    wki_place next = prefetcher->to_take;
+bool wki_prefetcher_is_at(const wki_prefetcher *prefetcher, wki_batch_place place) {
+    wki_batch_place next = prefetcher->to_take;
     return next.epoch == place.epoch && next.position == place.position && next.seed == place.seed;
 }
 

@@ -83,11 +83,12 @@ static void check_options(const wk_table_options *options) {
 }
 
 static void read_into(wk_table *table, const char *path, const wk_table_options *options) {
-    wki_source source = {0};
+    wki_data_file source = {0};
     table->path = wki_strdup(path);
-    bool loaded = table->path && wki_source_open(&source, path, false) == WK_OK && wki_source_load(&source) == WK_OK;
+    bool loaded =
+        table->path && wki_data_file_open(&source, path, false) == WK_OK && wki_data_file_load(&source) == WK_OK;
     char *text = loaded ? wki_text_decode(&source) : NULL;
-    wki_source_close(&source);
+    wki_data_file_close(&source);
     if (!text || wki_csv_parse(&table->csv, text, options->separator, path) || wki_table_find_layout(table, options)) {
         return;
     }

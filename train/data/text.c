@@ -143,9 +143,9 @@ static size_t transcode(cursor *c, encoding form, char *out) {
 }
 
 /* With no byte-order mark, UTF-16 shows by the zero halves of its first line's end, digits and separators. */
-static encoding guess_encoding(const wki_source *source) {
+static encoding guess_encoding(const wki_data_file *source) {
     enum { SAMPLE_SIZE = 4096, SHARE = 16 };
-    if (wki_source_starts_with(source, "\xFF\xFE", 2) || wki_source_starts_with(source, "\xFE\xFF", 2)) {
+    if (wki_data_file_starts_with(source, "\xFF\xFE", 2) || wki_data_file_starts_with(source, "\xFE\xFF", 2)) {
         return source->memory[0] == 0xFF ? UTF16_LITTLE : UTF16_BIG;
     }
     size_t size = source->size < SAMPLE_SIZE ? source->size : SAMPLE_SIZE;
@@ -156,8 +156,8 @@ static encoding guess_encoding(const wki_source *source) {
     return zeros[0] + zeros[1] <= size / SHARE ? UTF8 : zeros[1] > zeros[0] ? UTF16_LITTLE : UTF16_BIG;
 }
 
-char *wki_text_decode(const wki_source *source) {
-    if (wki_source_starts_with(source, "PK\3\4", 4) || wki_source_starts_with(source, "\xD0\xCF\x11\xE0", 4)) {
+char *wki_text_decode(const wki_data_file *source) {
+    if (wki_data_file_starts_with(source, "PK\3\4", 4) || wki_data_file_starts_with(source, "\xD0\xCF\x11\xE0", 4)) {
         wki_fail(WK_ERROR_FORMAT, "'%s' is a workbook or an archive, not text. Save the sheet as CSV", source->path);
         return NULL;
     }
@@ -165,7 +165,7 @@ char *wki_text_decode(const wki_source *source) {
     encoding form = guess_encoding(source);
     cursor c = whole;
     size_t size = transcode(&c, form, NULL);
-    if (c.at < c.end && form == UTF8 && !wki_source_starts_with(source, "\xEF\xBB\xBF", 3)) {
+    if (c.at < c.end && form == UTF8 && !wki_data_file_starts_with(source, "\xEF\xBB\xBF", 3)) {
         c = whole;
         form = WINDOWS_1252;
         size = transcode(&c, form, NULL);

@@ -2,11 +2,11 @@
 #ifndef WICK_TRAIN_DATA_TEXT_H
 #define WICK_TRAIN_DATA_TEXT_H
 
-#include "train/data/source.h"
+#include "train/data/file.h"
 
 /* A loaded source as UTF-8 that ends in its only NUL; free it with wki_free. The source is UTF-8, UTF-16 or, failing
  * those, Windows-1252. Every line ends in "\n", no-break spaces are spaces, and Latin letters hold their accents. */
-char *wki_text_decode(const wki_source *source);
+char *wki_text_decode(const wki_data_file *source);
 
 /* Whether `text` is UTF-8 that can be shown on one line, in a terminal or in XML. */
 bool wki_text_is_printable(const char *text);

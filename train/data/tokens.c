@@ -77,14 +77,14 @@ static void free_corpus(wki_rows *rows) {
     wki_free(self);
 }
 
-static void find_npy_layout(const wki_source *source, wki_layout *layout) {
+static void find_npy_layout(const wki_data_file *source, wki_layout *layout) {
     if (wki_npy_header(source, layout) == WK_OK && (layout->shape.n != 1 || layout->type->kind == WKI_NUMBER_FLOAT)) {
         wki_fail(WK_ERROR_FORMAT, "tokens are a vector of integers, but '%s' is %s %s", source->path,
                  layout->type->name, wki_ints_text(layout->shape).text);
     }
 }
 
-static void find_raw_layout(const wki_source *source, wk_token_format format, wki_layout *layout) {
+static void find_raw_layout(const wki_data_file *source, wk_token_format format, wki_layout *layout) {
     size_t size = format == WK_TOKENS_UINT32 ? 4 : format == WK_TOKENS_UINT16 ? 2 : 1;
     *layout = (wki_layout){.type = wki_number_type_find(WKI_NUMBER_UNSIGNED, size, 0),
                            .shape = {1, {(int64_t)(source->size / size)}}};
@@ -95,10 +95,10 @@ static void find_raw_layout(const wki_source *source, wk_token_format format, wk
 }
 
 static wki_rows *open_file(const char *path, wk_token_format format, bool *is_npy) {
-    wki_source source = {0};
+    wki_data_file source = {0};
     wki_layout layout = {0};
-    if (wki_data_ready(path, "a path") && !wki_source_open(&source, path, true) &&
-        (source.size >= SMALL_FILE_BYTES || !wki_source_load(&source))) {
+    if (wki_data_ready(path, "a path") && !wki_data_file_open(&source, path, true) &&
+        (source.size >= SMALL_FILE_BYTES || !wki_data_file_load(&source))) {
         *is_npy = format == WK_TOKENS_AUTO && wki_is_npy(&source);
         if (*is_npy) {
             find_npy_layout(&source, &layout);

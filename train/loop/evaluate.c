@@ -17,7 +17,7 @@ wk_status wk_evaluate_options_init(wk_evaluate_options *options, size_t size) {
 }
 
 /* Returns the number of samples. */
-static int64_t add_batches(wki_means *means, wki_task *task, wk_loader *loader, int64_t step) {
+static int64_t add_batches(wki_means *means, wki_model_task *task, wk_loader *loader, int64_t step) {
     int64_t samples = 0;
     int64_t epoch = wk_loader_epoch(loader);
     int64_t position = wk_loader_position(loader);
@@ -61,7 +61,7 @@ static const wk_evaluation *result_of(wk_metrics means, int64_t samples) {
     return result;
 }
 
-const wk_evaluation *wki_evaluate(wki_task *task, wk_loader *loader, int64_t step) {
+const wk_evaluation *wki_evaluate(wki_model_task *task, wk_loader *loader, int64_t step) {
     wki_means means = {0};
     wk_scope scope = wk_scope_begin();
     const wki_module_modes *modes = wki_module_save_modes(task->model);
@@ -76,7 +76,7 @@ const wk_evaluation *wki_evaluate(wki_task *task, wk_loader *loader, int64_t ste
 }
 
 const wk_evaluation *wk_evaluate(wk_module *model, wk_loader *loader, const wk_evaluate_options *options) {
-    wki_task task = {.call = "evaluate", .model = model, .options = WK_EVALUATE_DEFAULTS};
+    wki_model_task task = {.call = "evaluate", .model = model, .options = WK_EVALUATE_DEFAULTS};
     /* Only the checks speak as evaluate. What follows is the user's own calls, and errors name those. */
     bool entered = wki_enter(task.call, WKI_CALLER);
     wki_options_read(&task.options, options, "wk_evaluate_options");

@@ -142,7 +142,7 @@ static void note_bad_step(wki_run *run) {
 
 void wki_report_read(wki_run *run) {
     wk_fit_report *report = &run->report;
-    wki_update update = {NAN, NAN};
+    wki_step_update update = {NAN, NAN};
     run->step_means.count = 0;
     wki_tally_share(&run->task.tally, run->options.comm);
     for (; wki_tally_take(&run->task.tally, &run->step_means, &update); run->step_means.count = 0) {

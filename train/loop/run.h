@@ -16,7 +16,7 @@ typedef struct {
 } wki_monitor;
 
 typedef struct {
-    wki_task task;
+    wki_model_task task;
     wk_optimizer *optimizer;
     wk_loader *loader;
     wk_fit_options options; /* with `read_every` chosen, no `comm` for one rank, and no outputs beyond rank 0 */

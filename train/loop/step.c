@@ -14,11 +14,11 @@
 
 typedef struct {
     wk_step visible;
-    wki_task *task;
+    wki_model_task *task;
     bool has_accuracy;
 } running_step;
 
-wk_status wki_task_prepare(wki_task *task) {
+wk_status wki_task_prepare(wki_model_task *task) {
     const wk_evaluate_options *o = &task->options;
     if (o->step_fn && o->loss_fn) {
         return wki_fail(WK_ERROR_ARGUMENT, "a step function gives the loss itself, so it cannot go with `loss_fn`");
@@ -38,7 +38,7 @@ wk_status wki_task_prepare(wki_task *task) {
     return wk_error();
 }
 
-uint64_t wki_task_take_loader(const wki_task *task, wk_loader *loader) {
+uint64_t wki_task_take_loader(const wki_model_task *task, wk_loader *loader) {
     wki_loader_view view = wki_loader_view_of(loader);
     view.device = task->device.type == WK_DEVICE_CPU ? view.device : WK_CPU;
     wki_loader_set_view(loader, view);
@@ -57,7 +57,7 @@ static wk_tensor *count_classes(wk_tensor *targets) {
 }
 
 /* Passes on what a user's function returned, if that is one number. */
-static wk_tensor *checked(const wki_task *task, wk_tensor *result, const char *what) {
+static wk_tensor *checked(const wki_model_task *task, wk_tensor *result, const char *what) {
     if (!result) {
         wk_error_set(WK_ERROR_USER, "%s(): the %s function returned NULL and gave no reason", task->call, what);
     } else if (wk_numel(result) != 1) {
@@ -67,7 +67,7 @@ static wk_tensor *checked(const wki_task *task, wk_tensor *result, const char *w
     return wk_error() ? NULL : result;
 }
 
-static double users_weight(const wki_task *task, wk_batch batch) {
+static double users_weight(const wki_model_task *task, wk_batch batch) {
     wki_site site = wki_suspend();
     wk_tensor *result = task->options.weight_fn(batch, task->options.user);
     wki_resume(site);
@@ -79,7 +79,7 @@ static double users_weight(const wki_task *task, wk_batch batch) {
     return weight;
 }
 
-double wki_task_weight(const wki_task *task, wk_batch batch) {
+double wki_task_weight(const wki_model_task *task, wk_batch batch) {
     const wk_evaluate_options *o = &task->options;
     double weight = wk_error() ? 0 : (double)wk_size(batch.inputs, 0);
     wk_scope scope = wk_scope_begin();
@@ -255,7 +255,7 @@ static wk_tensor *measure(running_step *self) {
     return wk_error() ? NULL : loss;
 }
 
-wk_tensor *wki_task_run(wki_task *task, wk_batch batch, double weight, bool training, int64_t step) {
+wk_tensor *wki_task_run(wki_model_task *task, wk_batch batch, double weight, bool training, int64_t step) {
     batch = task->device.type == WK_DEVICE_CPU ? batch : wki_batch_to(batch, task->device);
     if (wki_tally_add_number(&task->tally, WKI_WEIGHT, NULL, weight)) {
         return NULL;

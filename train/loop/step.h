@@ -14,22 +14,22 @@ typedef struct {
     wk_device device;            /* the model's */
     wk_evaluate_options options; /* with no communicator for one rank */
     wki_tally tally;
-} wki_task;
+} wki_model_task;
 
 /* Checks the model and the options, and finds the device. */
-wk_status wki_task_prepare(wki_task *task);
+wk_status wki_task_prepare(wki_model_task *task);
 
 /* Has the loader give this rank's batches, and leave sending them to a GPU to the task. Returns the hash of
  * wki_ranks_share_loader. The caller puts the loader's view back. */
-uint64_t wki_task_take_loader(const wki_task *task, wk_loader *loader);
+uint64_t wki_task_take_loader(const wki_model_task *task, wk_loader *loader);
 
 /* What the batch's mean loss divides by. */
-double wki_task_weight(const wki_task *task, wk_batch batch);
+double wki_task_weight(const wki_model_task *task, wk_batch batch);
 
 /* Sends the batch to the model's device, returns its mean loss, and tallies it and the metrics with that weight. */
-wk_tensor *wki_task_run(wki_task *task, wk_batch batch, double weight, bool training, int64_t step);
+wk_tensor *wki_task_run(wki_model_task *task, wk_batch batch, double weight, bool training, int64_t step);
 
 /* wk_evaluate, for a run that has taken `step` steps. The tally is empty before and after. */
-const wk_evaluation *wki_evaluate(wki_task *task, wk_loader *loader, int64_t step);
+const wk_evaluation *wki_evaluate(wki_model_task *task, wk_loader *loader, int64_t step);
 
 #endif

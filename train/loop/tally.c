@@ -165,7 +165,7 @@ void wki_tally_share(wki_tally *tally, wk_comm *comm) {
     wk_scope_end(scope, NULL);
 }
 
-bool wki_tally_take(wki_tally *tally, wki_means *means, wki_update *update) {
+bool wki_tally_take(wki_tally *tally, wki_means *means, wki_step_update *update) {
     read_buffer(tally);
     while (tally->taken < tally->count && !wk_error()) {
         wki_number number = tally->numbers[tally->taken++];

@@ -69,7 +69,7 @@ void wki_tally_share(wki_tally *tally, wk_comm *comm);
  * that and the step's rate. Otherwise it leaves the tally empty. */
 typedef struct {
     double lr, grad_norm;
-} wki_update;
-bool wki_tally_take(wki_tally *tally, wki_means *means, wki_update *update);
+} wki_step_update;
+bool wki_tally_take(wki_tally *tally, wki_means *means, wki_step_update *update);
 
 #endif

@@ -1,5 +1,5 @@
 /* Opening and reading data files. Reads go through pread, so that a file that shrinks is an error and not a SIGBUS. */
-#include "train/data/source.h"
+#include "train/data/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 enum { PIECE_BYTES = 64 << 10 }; /* what a pipe holds */
 
 /* Lets go of the bytes as they were, and owns `memory` instead. */
-static void replace_bytes(wki_source *source, unsigned char *memory, size_t size) {
+static void replace_bytes(wki_data_file *source, unsigned char *memory, size_t size) {
     if (!source->is_open) {
         wki_free(source->memory);
     } else {
@@ -31,13 +31,13 @@ static void replace_bytes(wki_source *source, unsigned char *memory, size_t size
     source->size = size;
 }
 
-void wki_source_close(wki_source *source) {
+void wki_data_file_close(wki_data_file *source) {
     replace_bytes(source, NULL, 0);
     wki_free(source->path);
     source->path = NULL;
 }
 
-wk_status wki_source_read(const wki_source *source, size_t offset, size_t size, void *out) {
+wk_status wki_data_file_read(const wki_data_file *source, size_t offset, size_t size, void *out) {
     if (offset > source->size || size > source->size - offset) {
         return wki_fail(WK_ERROR_FORMAT, "'%s' is %s", source->path, source->size ? "cut off" : "empty");
     }
@@ -52,24 +52,24 @@ wk_status wki_source_read(const wki_source *source, size_t offset, size_t size, 
     return error ? wki_fail_system(error, "read", source->path) : WK_OK;
 }
 
-bool wki_source_starts_with(const wki_source *source, const char *magic, size_t size) {
+bool wki_data_file_starts_with(const wki_data_file *source, const char *magic, size_t size) {
     char start[16];
-    return size <= source->size && size <= sizeof start && wki_source_read(source, 0, size, start) == WK_OK &&
+    return size <= source->size && size <= sizeof start && wki_data_file_read(source, 0, size, start) == WK_OK &&
            memcmp(start, magic, size) == 0;
 }
 
-wk_status wki_source_load(wki_source *source) {
+wk_status wki_data_file_load(wki_data_file *source) {
     if (!source->memory) {
         unsigned char *memory = wki_alloc(source->size);
         if (memory) {
-            wki_source_read(source, 0, source->size, memory);
+            wki_data_file_read(source, 0, source->size, memory);
             replace_bytes(source, memory, source->size);
         }
     }
     return wk_error();
 }
 
-wk_status wki_source_map(wki_source *source) {
+wk_status wki_data_file_map(wki_data_file *source) {
     if (!source->memory) {
         void *mapping = mmap(NULL, source->size, PROT_READ, MAP_SHARED, source->descriptor, 0);
         if (mapping == MAP_FAILED) {
@@ -92,7 +92,7 @@ wk_status wki_check_unchanged(int descriptor, const struct stat *then, const cha
     return WK_OK;
 }
 
-static void read_stream(wki_source *source) {
+static void read_stream(wki_data_file *source) {
     unsigned char *memory = NULL;
     size_t size = 0;
     size_t capacity = 0;
@@ -118,16 +118,16 @@ enum {
 };
 
 /* A gzip file ends with its content's size, which usually saves growing the buffer. */
-static size_t expected_size(const wki_source *source) {
+static size_t expected_size(const wki_data_file *source) {
     unsigned char last[4] = {0};
     if (source->size >= sizeof last) {
-        wki_source_read(source, source->size - sizeof last, sizeof last, last);
+        wki_data_file_read(source, source->size - sizeof last, sizeof last, last);
     }
     size_t stated = last[0] | (size_t)last[1] << 8 | (size_t)last[2] << 16 | (size_t)last[3] << 24;
     return stated / BELIEVABLE_RATIO <= source->size ? stated : source->size;
 }
 
-static void gunzip(wki_source *source) {
+static void gunzip(wki_data_file *source) {
     size_t capacity = expected_size(source) + 1;
     size_t size = 0;
     unsigned char *memory = wki_alloc(capacity);
@@ -138,7 +138,7 @@ static void gunzip(wki_source *source) {
         if (stream.avail_in == 0) {
             stream.next_in = piece;
             stream.avail_in = (unsigned)(source->size - offset < PIECE_BYTES ? source->size - offset : PIECE_BYTES);
-            wki_source_read(source, offset, stream.avail_in, piece);
+            wki_data_file_read(source, offset, stream.avail_in, piece);
             offset += stream.avail_in;
         }
         if (result == Z_STREAM_END) {
@@ -168,7 +168,7 @@ static void gunzip(wki_source *source) {
 
 #else
 
-static void gunzip(wki_source *source) {
+static void gunzip(wki_data_file *source) {
     wki_fail(WK_ERROR_UNSUPPORTED, "'%s' is gzipped, but Wick was built with WICK_WITH_ZLIB=OFF. Unpack it with gunzip",
              source->path);
 }
@@ -180,8 +180,8 @@ static bool has_gzip_name(const char *path) {
     return length >= 3 && (strcmp(path + length - 3, ".gz") == 0 || strcmp(path + length - 3, ".GZ") == 0);
 }
 
-wk_status wki_source_open(wki_source *source, const char *path, bool headerless) {
-    *source = (wki_source){.path = wki_strdup(path)};
+wk_status wki_data_file_open(wki_data_file *source, const char *path, bool headerless) {
+    *source = (wki_data_file){.path = wki_strdup(path)};
     if (!source->path) {
         return wk_error();
     }
@@ -195,7 +195,7 @@ wk_status wki_source_open(wki_source *source, const char *path, bool headerless)
     } else {
         read_stream(source);
     }
-    if (!wk_error() && (!headerless || has_gzip_name(path)) && wki_source_starts_with(source, "\x1f\x8b", 2)) {
+    if (!wk_error() && (!headerless || has_gzip_name(path)) && wki_data_file_starts_with(source, "\x1f\x8b", 2)) {
         gunzip(source);
     }
     return wk_error();
