@@ -1,8 +1,5 @@
 /* The models that the examples train and the benchmark times. They are made in float32 on the CPU, so a seed gives the
- * same weights whatever device they then move to.
- *
- * C evaluates a list's elements in no fixed order, and a layer draws its initial weights as it is made, so such layers
- * are made one statement at a time: a seed then gives the same model under any compiler. */
+ * same weights whatever device they then move to. */
 #ifndef WICK_EXAMPLES_MODELS_H
 #define WICK_EXAMPLES_MODELS_H
 
