@@ -1,6 +1,8 @@
 """The workloads of wick-bench in PyTorch, measured as measure.c measures. Prints a line of JSON."""
 
 import argparse
+import ctypes
+import importlib
 import json
 import os
 import statistics
@@ -64,6 +66,13 @@ def updater(parameters: list[Any], optimizer: Any) -> Callable[[], None]:
     return update
 
 
+def let_compiler_vectorise() -> None:
+    """Where PyTorch links Sleef as a shared library, as conda-forge's does, the compiler's vector code cannot find it.
+    Its trial of such code then fails, and it silently makes scalar code, which is slower than not compiling."""
+    ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"), ctypes.RTLD_GLOBAL)
+    importlib.import_module("torch._inductor.config").cpp.vec_isa_ok = True
+
+
 def training_task(settings: argparse.Namespace) -> Task:
     shape = [settings.batch_size or MODELS[settings.workload][0], *MODELS[settings.workload][1:]]
     model = model_named(settings.workload.removesuffix("-single")).to(memory_format=torch.channels_last)
@@ -88,6 +97,8 @@ def training_task(settings: argparse.Namespace) -> Task:
 
     mixed = settings.precision == "bf16"
     eager_loss = torch.autocast(settings.device, torch.bfloat16)(float32_loss) if mixed else float32_loss
+    if settings.compile and settings.device == "cpu":
+        let_compiler_vectorise()
     loss = torch.compile(eager_loss) if settings.compile else eager_loss
     update = updater(parameters, optimizer)
 
