@@ -1,7 +1,9 @@
 /* The method for one input and one output channel a group, with the channels last.
  *
  * So few multiply-adds for each value leave it waiting for memory. It therefore stages nothing, and has one panel of
- * all the channels, so that it goes through both arrays in order. A block is a band of the output's rows. */
+ * all the channels, so that it goes through both arrays in order. A block is a band of the output's rows.
+ *
+ * It skips the taps that meet padding, where the other methods multiply zeros. Only an infinity or a NaN can tell. */
 #include <string.h>
 
 #include "core/cpu/correlation/pass.h"

@@ -134,8 +134,7 @@ static const problem large_problems[] = {
 
 /* Winograd's method takes all three passes of these, on every instruction set. */
 static const problem winograd_problems[] = {
-    {5, 1, 16, 16, {15, 17}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, /* blocks and chunks, and tiles that reach over the edge
-                                                               */
+    {5, 1, 16, 16, {15, 17}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, /* blocks and chunks, and tiles over the edge */
     {2, 1, 21, 37, {14, 15}, {3, 3}, {1, 1}, {0, 2}, {1, 1}}, /* parts of vectors and squares, and other padding */
     {1, 2, 32, 48, {10, 12}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, /* groups, and only one block */
 };
@@ -234,6 +233,29 @@ KERNEL_TEST(convolution_gives_the_direct_result_where_a_value_is_not_finite) {
             wki_array result = result_of(cpu, &p, arrays, made);
             wki_array direct = direct_result_of(cpu, &p, arrays, made);
             assert_array(&result, &direct, 0);
+        }
+    }
+}
+
+KERNEL_TEST(convolution_by_the_depthwise_method_multiplies_no_infinity_by_padding) {
+    const problem p = {2, 19, 1, 1, {5, 12}, {3, 3}, {1, 1}, {1, 1}, {1, 1}};
+    wk_ints shapes[3];
+    shapes_of(&p, shapes);
+    for (int spoilt = 0; spoilt < 3; spoilt++) {
+        wki_array arrays[3], plain[3], sums[3];
+        for (int a = 0; a < 3; a++) {
+            arrays[a] = whole_numbers(shapes[a], WK_F32, a == 1 ? ROW_MAJOR : CHANNELS_LAST);
+            if (a == spoilt) {
+                set(&arrays[a], 0, INFINITY);
+                set(&arrays[a], length_of(&arrays[a]) - 1, NAN);
+            }
+            plain[a] = copy_of(&arrays[a]);
+            sums[a] = zeros(shapes[a]);
+        }
+        add_products(&p, plain, sums);
+        for (int made = 0; made < 3; made++) {
+            wki_array result = result_of(cpu, &p, arrays, made);
+            assert_array(&result, &sums[made], 0);
         }
     }
 }
