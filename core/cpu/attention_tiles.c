@@ -73,7 +73,7 @@ typedef struct {
     int64_t left, row_bytes, pitch_bytes;
 } pending_rows;
 
-struct wki_lookahead {
+struct wki_rows_ahead {
     pending_rows stack[ARRAYS_AHEAD];
     int count;
 };
@@ -98,7 +98,7 @@ static void look_ahead_to(const wki_attention_worker *w, const wki_array *counte
     }
 }
 
-static void prefetch(wki_lookahead *ahead, int64_t bytes) {
+static void prefetch(wki_rows_ahead *ahead, int64_t bytes) {
     enum { FOR_READING = 0, TO_SECOND_LEVEL = 2 };
     while (bytes > 0 && ahead->count > 0) {
         pending_rows *rows = &ahead->stack[ahead->count - 1];
@@ -131,7 +131,7 @@ static void work(void *context, int64_t begin, int64_t end, int part) {
     const int64_t *sizes = t->pass->array->sizes;
     wki_attention_worker w;
     prepare(&w, t->args, t->memory + (size_t)part * t->memory_per_part);
-    wki_lookahead ahead = {.count = 0};
+    wki_rows_ahead ahead = {.count = 0};
     w.ahead = &ahead;
     /* Whole rows of a tile go through some loops, whatever part of them is in use. */
     memset(w.scores, 0, (size_t)(w.staging - w.scores));

@@ -21,11 +21,11 @@ typedef struct {
     int64_t batch, head, first, count;
 } wki_rows;
 
-typedef struct wki_lookahead wki_lookahead;
+typedef struct wki_rows_ahead wki_rows_ahead;
 
 typedef struct {
     const wki_attention_args *args;
-    wki_lookahead *ahead;
+    wki_rows_ahead *ahead;
     const wki_loops *general;
     const wki_attention_loops *loops;
     int64_t heads, group; /* the query's, and how many of those share a key's */

@@ -11,7 +11,9 @@ enum {
     READ_RATE = 4,
     /* A stretch of k is long enough to pay for a partial result, and there are enough for a large machine. */
     MIN_STRETCH = 512,
-    MAX_STRETCHES = 64
+    MAX_STRETCHES = 64,
+    /* With this many for each thread, one more makes little difference. */
+    MANY_MATRICES = 8
 };
 
 typedef struct {
@@ -89,8 +91,9 @@ static void multiply_pieces(void *context, int64_t begin, int64_t end, int part)
         int64_t column = piece % p->column_pieces * p->piece_columns;
         int64_t row = piece / p->column_pieces % p->row_pieces * p->piece_rows;
         int64_t matrix = piece / p->column_pieces / p->row_pieces;
+        /* Only a product with one batch has several stretches. */
         int64_t batch = p->stretches > 1 ? 0 : matrix;
-        int64_t stretch = matrix - batch;
+        int64_t stretch = p->stretches > 1 ? matrix : 0;
         wki_gemm g = p->gemm;
         g.m = wki_min(p->piece_rows, g.m - row);
         g.n = wki_min(p->piece_columns, g.n - column);
@@ -181,8 +184,9 @@ static wk_status multiply(wki_array arrays[OPERANDS], double alpha, double beta)
     int parts = wki_parts_for(INT64_MAX, work / (double)rate);
     /* Whole matrices are the cheapest pieces, unless they are too few to share evenly. */
     int64_t matrices = p.batch_count * p.stretches;
-    bool matrices_suffice = matrices % parts == 0 || matrices >= 8 * (int64_t)parts;
-    cut_result(&p, matrices_suffice ? 1 : parts % matrices == 0 ? parts / matrices : parts);
+    bool matrices_suffice = matrices % parts == 0 || matrices >= MANY_MATRICES * (int64_t)parts;
+    int64_t even_cut = parts % matrices == 0 ? parts / matrices : parts;
+    cut_result(&p, matrices_suffice ? 1 : even_cut);
     int64_t pieces = matrices * p.row_pieces * p.column_pieces;
     parts = (int)wki_min(parts, pieces);
 

@@ -10,8 +10,7 @@ enum {
     SOFTMAX_CYCLES = 3, /* roughly, an element */
     /* Fewer values than these leave too much of the widest vector empty, or cost more to find than to fetch. */
     FEW = 16,
-    /* A copied panel stays in the second-level cache, unless that would leave its rows shorter than a few cache lines.
-     */
+    /* A copied panel stays in the second-level cache, unless its rows would be shorter than a few cache lines. */
     PANEL_VALUES = 32 << 10,
     MIN_PANEL_WIDTH = 4 * FEW
 };

@@ -36,8 +36,9 @@ void wki_plan_panels(wki_pass *p, wki_lanes lanes, int64_t columns) {
     p->columns = columns;
     p->bundle_panels = wki_divide_up(c->out_channels, lanes == WKI_ACROSS_OUTPUTS ? columns : 1);
     p->panels = wki_divide_up(c->groups, lanes == WKI_ACROSS_GROUPS ? columns : 1) * p->bundle_panels;
-    p->depth = c->in_channels / (lanes == WKI_ACROSS_INPUTS ? columns : 1);
-    p->packed_rows = p->depth *= c->axes[WKI_HEIGHT].taps * c->axes[WKI_WIDTH].taps;
+    const int64_t taps = c->axes[WKI_HEIGHT].taps * c->axes[WKI_WIDTH].taps;
+    p->depth = c->in_channels / (lanes == WKI_ACROSS_INPUTS ? columns : 1) * taps;
+    p->packed_rows = p->depth;
     p->multiply_adds = (double)p->depth;
 }
 

@@ -1,6 +1,6 @@
 /* Convolution's micro-kernel, and the copies that feed it. */
 #include "core/cpu/convolution_loops.h"
-#include "core/cpu/loops/lanes.h"
+#include "core/cpu/loops/lanewise.h"
 #include "core/cpu/loops/tiles.h"
 
 enum {
@@ -188,7 +188,7 @@ WKI_INLINE void multiply_tile(int rows, int vectors, bool a_has_columns, const w
         const wki_value *addend = whole.start ? whole.start : out;
         UNROLLED for (int64_t v = 0; v < vectors; v++) {
             int64_t lanes = v + 1 < vectors ? LANES : whole.columns - v * LANES;
-            vector_store_part(out + v * LANES, sums[r][v] + vector_load_part(addend + v * LANES, lanes), lanes);
+            vector_store_next(out + v * LANES, sums[r][v] + vector_load_next(addend + v * LANES, lanes), lanes);
         }
     }
 }
@@ -265,7 +265,7 @@ WKI_INLINE void depthwise_tile(int pixels, bool fills_output, int64_t lanes, con
     vector outputs[DEPTHWISE_PIXELS];
     UNROLLED for (int i = 0; i < pixels; i++) {
         outputs[i] = fills_output ? vector_load((const wki_value *)run->start + channel)
-                                  : vector_load_part(out + i * run->out_step, lanes);
+                                  : vector_load_next(out + i * run->out_step, lanes);
     }
     for (int64_t row = 0; row < run->rows.count; row++) {
         const wki_value *in = first + row * run->rows.in;
@@ -274,7 +274,7 @@ WKI_INLINE void depthwise_tile(int pixels, bool fills_output, int64_t lanes, con
             vector weight = vector_load(weights + column * run->columns.weights);
             vector sum = vector_of(0);
             UNROLLED for (int i = 0; i < pixels; i++) {
-                vector x = vector_load_part(in + column * run->columns.in + i * run->in_step, lanes);
+                vector x = vector_load_next(in + column * run->columns.in + i * run->in_step, lanes);
                 if (fills_output) {
                     outputs[i] = vector_multiply_add(x, weight, outputs[i]);
                 } else {
@@ -287,7 +287,7 @@ WKI_INLINE void depthwise_tile(int pixels, bool fills_output, int64_t lanes, con
         }
     }
     UNROLLED for (int i = 0; fills_output && i < pixels; i++) {
-        vector_store_part(out + i * run->out_step, outputs[i], lanes);
+        vector_store_next(out + i * run->out_step, outputs[i], lanes);
     }
 }
 

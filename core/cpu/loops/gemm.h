@@ -14,8 +14,7 @@
 #include "core/cpu/loops/tiles.h"
 
 enum {
-    /* A block of b takes half of the second-level cache: 1 MiB or more beside 64-byte vectors, and else often 512 KiB.
-     */
+    /* A block of b takes half of the second-level cache: 1 MiB or more with 64-byte vectors, else often 512 KiB. */
     BLOCK_VALUES = (sizeof(vector) == 64 ? 512 << 10 : 240 << 10) / sizeof(wki_value),
     /* Each slice is another pass over the result, but a deeper one leaves room for fewer panels in a block. */
     SLICE_DEPTH = sizeof(vector) == 64 ? 512 : 320,

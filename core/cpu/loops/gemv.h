@@ -4,7 +4,7 @@
 #define WICK_CORE_CPU_LOOPS_GEMV_H
 
 #include "core/cpu/loops/gemm.h"
-#include "core/cpu/loops/lanes.h"
+#include "core/cpu/loops/lanewise.h"
 
 enum {
     /* This many rows or columns of the large operand are read side by side, for independent sums and fewer stores. */

@@ -39,7 +39,7 @@ WKI_INLINE vector vector_splice(vector a, vector b, int64_t count) {
     return (vector)(((mask)a & is_first) | ((mask)b & ~is_first));
 }
 
-/* The next vector of a run that has `left` values to go, at least one. */
+/* The next vector of a run that has `left` values to go. A whole one goes with no mask, which can be slow. */
 WKI_INLINE vector vector_load_next(const wki_value *values, int64_t left) {
     return __builtin_expect(left >= LANES, 1) ? vector_load(values) : vector_load_first(values, left);
 }
@@ -70,6 +70,13 @@ WKI_INLINE vector swap_halves(vector v, int half) {
 WKI_INLINE wki_value largest_lane(vector v) {
     UNROLLED for (int half = LANES / 2; half > 0; half /= 2) {
         v = vector_larger(v, swap_halves(v, half));
+    }
+    return (wki_value)v[0];
+}
+
+WKI_INLINE wki_value sum_of_lanes(vector v) {
+    UNROLLED for (int half = LANES / 2; half > 0; half /= 2) {
+        v += swap_halves(v, half);
     }
     return (wki_value)v[0];
 }

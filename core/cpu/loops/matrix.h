@@ -67,8 +67,7 @@ static void pack_lanes(wki_value *restrict packed, int64_t pitch, wki_matrix fro
     }
 }
 
-/* Copies `from` [rows, columns] into panels [rows, width], one after another. `width` is a constant, of whole vectors.
- */
+/* Copies `from` [rows, columns] into successive panels [rows, width]. `width` is a constant, of whole vectors. */
 WKI_INLINE void pack(int64_t width, wki_value *restrict packed, wki_matrix from, int64_t rows, int64_t columns) {
     const int64_t in_whole_rows = from.column_stride == 1 ? columns / width * width : 0;
     for (int64_t row = 0; row < rows && in_whole_rows > 0; row++) {

@@ -1,6 +1,5 @@
 /* Layer norm's rows, forward and backward, and group norm's sums and map. */
 #include "core/cpu/normalization.h"
-#include "core/cpu/loops/lanes.h"
 #include "core/cpu/loops/lanewise.h"
 
 /* A row's xhat is (x - center) * scale + shift. The center is the mean rounded to the compute type, which x - center

@@ -1,5 +1,5 @@
 /* Pooling a vector of windows at a time, and passing gradients back to them. */
-#include "core/cpu/loops/lanes.h"
+#include "core/cpu/loops/lanewise.h"
 #include "core/cpu/pooling_loops.h"
 
 /* What comparing vectors gives: integers as wide as the values. */

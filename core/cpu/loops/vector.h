@@ -40,15 +40,6 @@ WKI_INLINE void vector_store(wki_value *values, vector v) {
     memcpy(values, &v, sizeof v);
 }
 
-/* The first `count` lanes, where that is most often all of them: a mask can be slow. */
-WKI_INLINE vector vector_load_part(const wki_value *values, int64_t count) {
-    return count == LANES ? vector_load(values) : vector_load_first(values, count);
-}
-
-WKI_INLINE void vector_store_part(wki_value *values, vector v, int64_t count) {
-    count == LANES ? vector_store(values, v) : vector_store_first(values, v, count);
-}
-
 /* Subtracting 0 changes no value, not even -0, so only the broadcast remains. */
 WKI_INLINE vector vector_of(wki_value value) {
     return (wki_wrapping)value - (vector){0};
@@ -91,8 +82,7 @@ WKI_INLINE wide_wrapping sum_terms(term_adder *add, const wki_value *x, const wk
     return sum;
 }
 
-/* Rows that are summed into one go a few at a time, so that the sums are loaded and stored less often than the values.
- */
+/* Rows that are summed into one go a few at a time, so that the sums are loaded and stored less often. */
 enum { ROWS_AT_ONCE = 4 };
 
 #endif

@@ -7,7 +7,7 @@
  *     A m = m0 + m1 + m2, m1 - m2 - m3
  *
  * and the gradient of the taps is G' (A' dy * B d), with ' for the transpose. A tile does each along both axes. */
-#include "core/cpu/loops/lanes.h"
+#include "core/cpu/loops/lanewise.h"
 #include "core/cpu/winograd_loops.h"
 
 #if WKI_COMPUTE == WKI_COMPUTE_F32
@@ -89,7 +89,7 @@ WKI_INLINE void load_pixels(int side, int64_t lanes, vector tile[SIDE][SIDE], co
     UNROLLED for (int i = 0; i < SIDE; i++) {
         UNROLLED for (int j = 0; j < SIDE; j++) {
             int64_t offset = i < side && j < side ? rows[i] + columns[j] : -1;
-            tile[i][j] = offset < 0 ? vector_of(0) : vector_load_part(values + offset, lanes);
+            tile[i][j] = offset < 0 ? vector_of(0) : vector_load_next(values + offset, lanes);
         }
     }
 }
@@ -222,7 +222,7 @@ WKI_INLINE vector store_output_tile(int64_t lanes, const wki_tile *at, float *ou
         UNROLLED for (int j = 0; j < WKI_TILE_OUTPUTS; j++) {
             int64_t offset = at->rows->out[i] + at->columns->out[j];
             if (offset >= 0) {
-                vector_store_part(out + at->out_image + offset, tile[i][j] + bias, lanes);
+                vector_store_next(out + at->out_image + offset, tile[i][j] + bias, lanes);
                 sum = vector_multiply_add(tile[i][j], vector_of(0), sum);
             }
         }
