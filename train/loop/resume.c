@@ -93,28 +93,6 @@ wk_status wki_run_save(wki_run *run) {
     return wk_error();
 }
 
-/* A checkpoint with no monitor has only the best loss or accuracy, if any, and is of a run with one batch a step. */
-static void allow_checkpoint_without_monitor(const wki_run *run, wk_state *state) {
-    static const char *const OPTIONAL[] = {"best_loss",      "best_accuracy",    "best_score", "best_step",
-                                           "improved_score", "monitor",          "metrics",    "skipped_steps",
-                                           "epoch_gaps",     "stale_evaluations"};
-    wk_state_add_tensor(state, "loop/", "best_loss", wk_full(WK_NO_DIMS, NAN, WK_F64, WK_CPU));
-    wk_state_add_tensor(state, "loop/", "best_accuracy", wk_full(WK_NO_DIMS, NAN, WK_F64, WK_CPU));
-    for (size_t i = 0; i < sizeof OPTIONAL / sizeof *OPTIONAL; i++) {
-        wk_state_set_optional(state, "loop/", OPTIONAL[i]);
-    }
-    if (run->options.accumulate == 1) {
-        wk_state_set_optional(state, "loop/", "accumulate");
-    }
-}
-
-static void take_best_without_monitor(wki_run *run, const wk_state *state) {
-    bool by_loss = strcmp(run->monitor.name, "val_loss") == 0;
-    if (isnan(run->report.best_score) && (by_loss || strcmp(run->monitor.name, "val_accuracy") == 0)) {
-        wk_state_get_double(state, by_loss ? "loop/best_loss" : "loop/best_accuracy", &run->report.best_score);
-    }
-}
-
 /* The schedule's numbers are loaded into copies and only compared. A run that is given more epochs brings a longer
  * schedule, and the stored one would train the extra steps at its final rate, often 0. */
 static void load(wki_run *run, wk_state *state) {
@@ -128,9 +106,7 @@ static void load(wki_run *run, wk_state *state) {
     }
     wk_load_options options = WK_LOAD_DEFAULTS;
     options.ignore = run->curves ? options.ignore : WK_STRINGS("loop/curves/*");
-    allow_checkpoint_without_monitor(run, state);
     wk_checkpoint_load(state, run->options.checkpoint_path, &options);
-    take_best_without_monitor(run, state);
     for (size_t i = 0; !wk_error() && i < wk_state_len(schedule); i++) {
         const char *name = wk_state_name(schedule, i);
         double stored = wk_item(wk_state_get_tensor(state, name));

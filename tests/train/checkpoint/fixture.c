@@ -1,4 +1,4 @@
-/* The files in fixtures/ were written by Wick 0.1.0. They never change, and every later release must read them. */
+/* The files in fixtures/ are in format version 1. They never change, and every later release must read them. */
 #include <limits.h>
 
 #include "tests/train/checkpoint/files.h"

@@ -269,28 +269,34 @@ static int64_t best_step(const double *script, bool resume, int64_t stop_after) 
     return stored_step("run.best.h5");
 }
 
-TEST(a_checkpoint_with_a_best_loss_and_no_monitor_resumes) {
-    ck_assert_int_eq(best_step((const double[]){3, 2, 0}, false, 9), 8);
-    wk_state *stored = wk_checkpoint_read("run.h5", NULL);
-    wk_state *plain = wk_state_new();
-    for (size_t i = 0; i < wk_state_len(stored); i++) {
-        const char *name = wk_state_name(stored, i);
-        if (strncmp(name, "loop/", 5) == 0 && !strstr("step loss lr grad_norm epoch_loss_sum", name + 5)) {
-            continue;
-        }
-        if (wk_state_kind_of(stored, i) == WK_STATE_TEXT) {
-            wk_state_add_text(plain, NULL, name, wk_state_get_text(stored, name));
-        } else {
-            wk_state_add_tensor(plain, NULL, name, wk_state_get_tensor(stored, name));
-        }
-    }
-    wk_state_add_double(plain, "loop/", "best_loss", &(double){2});
-    wk_state_add_double(plain, "loop/", "best_accuracy", &(double){NAN});
-    wk_checkpoint_save(plain, "run.h5", NULL);
-    wk_state_free(plain);
+/* Its data is whole numbers, whose fingerprint is the same with every instruction set. */
+static trainer released_run(void) {
+    trainer run = eventful(resuming(1, WK_F64));
+    wk_tensor *inputs = wk_randint(-3, 4, WK_INTS(SAMPLES, 4), WK_F64, WK_CPU, NULL);
+    wk_loader_free(run.loader);
+    run.loader =
+        loader_of(wk_tensor_dataset(inputs, wk_argmax_dim(wk_narrow(inputs, 1, 0, 3), 1, false)), BATCH_SIZE / 2, true);
+    return run;
+}
+
+/* The fixture is that run after 7 steps, as Wick 1.0 saved it. It never changes. Results may, by rounding. */
+TEST(a_run_that_was_saved_by_the_first_release_resumes) {
+    trainer unbroken = released_run();
+    unbroken.options.resume = false;
+    const wk_fit_report *expected = trainer_fit(&unbroken);
+    wk_state *stored = wk_checkpoint_read(WICK_SOURCE_DIR "/tests/train/checkpoint/fixtures/version-1-run.h5", NULL);
+    wk_checkpoint_save(stored, "run.h5", NULL);
     wk_state_free(stored);
-    ck_assert_int_eq(best_step((const double[]){2.5}, true, 0), 8);
-    ck_assert_int_eq(stored_step("run.h5"), TOTAL_STEPS);
+
+    trainer resumed = released_run();
+    const wk_fit_report *report = trainer_fit(&resumed);
+    assert_ok();
+    ck_assert_int_eq(report->resumed_step, 7);
+    assert_close(trainer_weights(&resumed), trainer_weights(&unbroken), 1e-6);
+    ck_assert_double_eq_tol(report->best_score, expected->best_score, 1e-6);
+    ck_assert(report->skipped_steps == 1 && report->best_step == expected->best_step);
+    trainer_free(&unbroken);
+    trainer_free(&resumed);
 }
 
 TEST(the_best_checkpoint_is_the_best_of_this_run_across_resumes) {
