@@ -63,13 +63,13 @@ wk_tensors wk_forward_many(wk_module *module, wk_tensors inputs) {
         wk_error_set(WK_ERROR_ARGUMENT, "forward_many(): the list of inputs is NULL");
     }
     if (wki_module_check(module, "forward_many")) {
-        return WK_NO_TENSORS;
+        return wki_failed_list();
     }
     wk_scope scope = wk_scope_begin();
     wk_tensor **outputs = wki_scope_alloc(module->output_count, sizeof *outputs);
     if (!outputs || run(module, inputs, outputs)) {
         wk_scope_end(scope, NULL);
-        return WK_NO_TENSORS;
+        return wki_failed_list();
     }
     return wk_scope_end_many(scope, (wk_tensors){outputs, module->output_count});
 }

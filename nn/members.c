@@ -1,4 +1,5 @@
 /* A tree's parameters, buffers and children: by path, as lists and as state. */
+#include <stdio.h>
 #include <string.h>
 #include <wick/autograd.h>
 #include <wick/tensor.h>
@@ -12,6 +13,21 @@
 
 static const char *const kind_names[WKI_MEMBER_KINDS] = {"parameter", "buffer", "child"};
 
+/* For a message: "'weight', 'bias'", cut short if there are many; or "none". */
+static wki_text names_text(wki_members members) {
+    static const char more[] = "...";
+    wki_text names = {"none"};
+    size_t room = sizeof names.text - sizeof more;
+    size_t length = 0;
+    for (size_t i = 0; i < members.n && length < room; i++) {
+        length += (size_t)snprintf(names.text + length, room - length, "%s'%s'", i ? ", " : "", members.v[i].name);
+    }
+    if (length >= room) {
+        memcpy(names.text + room - 1, more, sizeof more);
+    }
+    return names;
+}
+
 static wki_member *find_by_path(const wk_module *module, wki_member_kind kind, const char *path, const char *call) {
     if (wki_module_check(module, call)) {
         return NULL;
@@ -23,10 +39,12 @@ static wki_member *find_by_path(const wk_module *module, wki_member_kind kind, c
     for (const char *name = path;;) {
         size_t length = strcspn(name, ".");
         bool last = name[length] == '\0';
-        wki_member *member = wki_module_find(module, last ? kind : WKI_CHILD, name, length);
+        wki_member_kind sought = last ? kind : WKI_CHILD;
+        wki_member *member = wki_module_find(module, sought, name, length);
         if (!member) {
-            wk_error_set(WK_ERROR_NOT_FOUND, "%s(): there is no '%s': the %s has no %s '%.*s'", call, path,
-                         module->type_name, kind_names[last ? kind : WKI_CHILD], (int)length, name);
+            wk_error_set(WK_ERROR_NOT_FOUND, "%s(): there is no '%s': the %s has no %s '%.*s'. It has %s.", call, path,
+                         module->type_name, kind_names[sought], (int)length, name,
+                         names_text(module->members[sought]).text);
         }
         if (!member || last) {
             return member;
@@ -55,15 +73,16 @@ wk_module *wk_get_submodule(wk_module *module, const char *path) {
 }
 
 wk_modules wk_children(const wk_module *module) {
+    static wk_module *const nulls[WKI_FAILED_LIST_NULLS] = {NULL};
     if (wki_module_check(module, "children")) {
-        return WK_NO_MODULES;
+        return (wk_modules){nulls, 0};
     }
     wki_members members = module->members[WKI_CHILD];
     wk_module **children = wki_scope_alloc(members.n, sizeof *children);
     for (size_t i = 0; children && i < members.n; i++) {
         children[i] = members.v[i].child;
     }
-    return (wk_modules){children, children ? members.n : 0};
+    return children ? (wk_modules){children, members.n} : (wk_modules){nulls, 0};
 }
 
 wk_status wk_set_parameter(wk_module *module, const char *path, wk_tensor *parameter) {
@@ -148,7 +167,7 @@ static wk_tensors list_members(const wk_module *module, wki_member_kind kind, wk
     if (list.tensors && !wk_error()) {
         walk_tree(&list.walk, module, NULL);
     }
-    wk_tensors result = wk_error() ? WK_NO_TENSORS : wki_share_list((wk_tensors){list.tensors, list.count});
+    wk_tensors result = wk_error() ? wki_failed_list() : wki_share_list((wk_tensors){list.tensors, list.count});
     if (names) {
         *names = (wk_strings){wk_error() ? NULL : list.names, result.n};
     }

@@ -192,7 +192,7 @@ wk_tensors wk_ema_averages(const wk_ema *ema) {
     if (!ema) {
         wk_error_set(WK_ERROR_ARGUMENT, "ema_averages(): the EMA is NULL");
     }
-    return !ema || follow_parameters(ema) ? WK_NO_TENSORS : wki_share_list((wk_tensors){ema->averages, ema->count});
+    return !ema || follow_parameters(ema) ? wki_failed_list() : wki_share_list((wk_tensors){ema->averages, ema->count});
 }
 
 wk_status wk_ema_state(wk_ema *ema, wk_state *state, const char *prefix) {

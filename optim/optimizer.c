@@ -218,7 +218,7 @@ size_t wk_optimizer_group_count(const wk_optimizer *optimizer) {
 
 wk_tensors wk_optimizer_parameters(const wk_optimizer *optimizer) {
     if (wki_optimizer_check(optimizer, "optimizer_parameters")) {
-        return WK_NO_TENSORS;
+        return wki_failed_list();
     }
     return wki_share_list((wk_tensors){optimizer->parameters, optimizer->count});
 }

@@ -311,7 +311,7 @@ wk_tensors wk_function_apply(const wk_function *function, wk_tensors inputs, con
     application a = {.function = WK_FUNCTION_DEFAULTS, .inputs = inputs};
     const char *name = read_function(&a.function, function, inputs);
     if (!name) {
-        return WK_NO_TENSORS;
+        return wki_failed_list();
     }
     bool entered = wki_enter(name, WKI_CALLER);
     wk_scope scope = wk_scope_begin();

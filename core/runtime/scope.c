@@ -151,8 +151,13 @@ static owned_list *copy_list(wk_tensors tensors) {
     return list;
 }
 
+wk_tensors wki_failed_list(void) {
+    static wk_tensor *const nulls[WKI_FAILED_LIST_NULLS] = {NULL};
+    return (wk_tensors){nulls, 0};
+}
+
 static wk_tensors own_list(owned_list *list) {
-    return wki_scope_own(list, drop_list) ? (wk_tensors){list->tensors, list->count} : WK_NO_TENSORS;
+    return wki_scope_own(list, drop_list) ? (wk_tensors){list->tensors, list->count} : wki_failed_list();
 }
 
 wk_tensors wki_share_list(wk_tensors list) {
@@ -203,7 +208,7 @@ wk_tensor *wk_scope_end(wk_scope scope, wk_tensor *survivor) {
 
 wk_tensors wk_scope_end_many(wk_scope scope, wk_tensors survivors) {
     if (!check_open(scope)) {
-        return WK_NO_TENSORS;
+        return wki_failed_list();
     }
     if (survivors.n && !survivors.v) {
         wk_error_set(WK_ERROR_ARGUMENT, "scope_end_many(): the list of %zu survivors is NULL", survivors.n);

@@ -19,7 +19,12 @@ wk_tensor *wki_share(wk_tensor *t);
  * that the scope was given, the reference is the scope's own, which saves raising and lowering the count. */
 wk_tensor *wki_claim(wk_tensor *t);
 
-/* A copy of the list, which the scope owns together with a reference to each tensor. Empty on failure. */
+/* What a call that gives a list returns on failure: an empty one with NULLs behind it, so that its first items can be
+ * read with no check, as error.h promises. */
+enum { WKI_FAILED_LIST_NULLS = 64 };
+wk_tensors wki_failed_list(void);
+
+/* A copy of the list, which the scope owns together with a reference to each tensor; or wki_failed_list. */
 wk_tensors wki_share_list(wk_tensors list);
 
 #endif

@@ -2,7 +2,10 @@
  *
  * A function that returns a pointer returns NULL on failure, and the others return a wk_status. The first error
  * stays, for its thread, until wk_error_clear. While it is pending every op refuses, so one check a step is enough.
- * Clean-up calls and the getters of a tensor's shape still work. A call that its checks refuse changes nothing. */
+ * Clean-up calls and the getters of a tensor's shape still work. A call that its checks refuse changes nothing.
+ *
+ * A list of tensors or modules is empty on failure, and its v[0] to v[63] can still be read and are NULL. So
+ * wk_relu(wk_forward_many(lstm, inputs).v[0]) needs no check either. */
 #ifndef WICK_ERROR_H
 #define WICK_ERROR_H
 

@@ -70,12 +70,47 @@ TEST(state_has_pytorchs_names_in_pytorchs_order) {
 TEST(a_missing_path_says_where_it_ends) {
     wk_module *model = network_new();
     ck_assert_ptr_null(wk_get_parameter(model, "1.bodies.0.weight"));
-    assert_error(WK_ERROR_NOT_FOUND, "'1.bodies.0.weight'", "Residual has no child 'bodies'");
+    assert_error(WK_ERROR_NOT_FOUND, "'1.bodies.0.weight'", "Residual has no child 'bodies'. It has 'body'.");
     ck_assert_ptr_null(wk_get_buffer(model, "0.weight"));
-    assert_error(WK_ERROR_NOT_FOUND, "no buffer 'weight'");
+    assert_error(WK_ERROR_NOT_FOUND, "no buffer 'weight'. It has none.");
     ck_assert_ptr_null(wk_get_parameter(model, "0.weigh"));
-    assert_error(WK_ERROR_NOT_FOUND, "no parameter 'weigh'");
+    assert_error(WK_ERROR_NOT_FOUND, "no parameter 'weigh'. It has 'weight', 'bias'.");
+    for (int i = 0; i < 100; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "part%d", i);
+        wk_register_buffer(model, name, F32(0));
+    }
+    ck_assert_ptr_null(wk_get_buffer(model, "part"));
+    assert_error(WK_ERROR_NOT_FOUND, "It has 'part0', 'part1', ", "...");
     wk_module_free(model);
+}
+
+TEST(the_items_of_a_failed_list_are_null_so_a_step_needs_only_one_check) {
+    enum { LAST = 63 };
+    wk_module *lstm = wk_lstm_new(4, 2, NULL);
+    wk_tensor *x = some_input();
+    wk_strings names;
+    const wk_tensors lists[] = {wk_forward_many(lstm, WK_TENSORS(x)),
+                                wk_forward_many(lstm, WK_TENSORS(x)),
+                                wk_split(x, 1, 0),
+                                wk_split_with_sizes(x, (int64_t[]){2, 3}, 2, 0),
+                                wk_chunk(x, 2, 0),
+                                wk_unbind(x, 0),
+                                wk_function_apply(NULL, WK_TENSORS(x), NULL, 0),
+                                wk_scope_end_many((wk_scope){0}, WK_TENSORS(x)),
+                                wk_parameters(lstm),
+                                wk_buffers(lstm),
+                                wk_named_parameters(lstm, &names),
+                                wk_named_buffers(lstm, &names),
+                                wk_optimizer_parameters(NULL),
+                                wk_ema_averages(NULL)};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        ck_assert_msg(lists[i].n == 0 && !wk_add(lists[i].v[0], lists[i].v[LAST]), "list %zu", i);
+        ck_assert(!lists[i].v[0] && !lists[i].v[LAST]);
+    }
+    ck_assert_ptr_null(wk_children(lstm).v[LAST]);
+    assert_error(WK_ERROR_SHAPE, "lstm");
+    wk_module_free(lstm);
 }
 
 TEST(an_error_names_the_modules_path_and_the_next_one_does_not) {
