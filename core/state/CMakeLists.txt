@@ -1,1 +1,1 @@
-wick_add_objects(wick_state copy.c list.c load.c region.c ties.c values.c)
+wick_add_objects(wick_state copy.c list.c load.c refusals.c region.c ties.c values.c)

@@ -2,8 +2,6 @@
 #include "core/state/load.h"
 
 #include <fnmatch.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wick/scope.h>
@@ -67,24 +65,6 @@ static wk_status copy_box(wki_source *source, const wki_stored *stored, wki_regi
 
 wk_status wki_source_copy(wki_source *source, const wki_stored *stored, wki_region out) {
     return copy_box(source, stored, out, (wk_ints){.n = out.shape.n});
-}
-
-wk_status wki_load_refuse(wki_load *load, const char *format, ...) {
-    if (wki_reserve(&load->problems, &load->problem_capacity, load->problem_count + 1, sizeof *load->problems)) {
-        return wk_error();
-    }
-    va_list arguments;
-    va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
-    va_end(arguments);
-    char *message = wki_alloc(size);
-    if (message) {
-        va_start(arguments, format);
-        vsnprintf(message, size, format, arguments);
-        va_end(arguments);
-        load->problems[load->problem_count++] = (wki_problem){.message = message};
-    }
-    return wk_error();
 }
 
 /* Turns the newest problem into a skip, in a loose load. */
@@ -229,14 +209,6 @@ static wk_status match_names(wki_load *load, const wk_load_options *options) {
     return wk_error();
 }
 
-static size_t count_refusals(const wki_load *load) {
-    size_t count = 0;
-    for (size_t i = 0; i < load->problem_count; i++) {
-        count += !load->problems[i].is_skipped;
-    }
-    return count;
-}
-
 static wk_status examine(wki_load *load, wki_match *match) {
     wki_source *source = load->source;
     if (match->stored->is_text) {
@@ -252,7 +224,7 @@ static wk_status examine(wki_load *load, wki_match *match) {
 
 static wk_status examine_all(wki_load *load) {
     /* Once the load is sure to fail, only the cheap checks are worth their time: a setting may explain the rest. */
-    bool names_fit = count_refusals(load) == 0;
+    bool names_fit = wki_count_refusals(load) == 0;
     for (size_t i = 0; i < load->count; i++) {
         wki_match *match = &load->matches[i];
         bool is_cheap = match->entry->is_setting || match->entry->has_range;
@@ -261,31 +233,6 @@ static wk_status examine_all(wki_load *load) {
         }
     }
     return names_fit ? wki_check_ties(load) : WK_OK;
-}
-
-static wk_status raise_refusals(const wki_load *load) {
-    static const char indent[] = "\n  ";
-    size_t count = count_refusals(load);
-    if (count == 0) {
-        return WK_OK;
-    }
-    size_t size = 1;
-    for (size_t i = 0; i < load->problem_count; i++) {
-        size += strlen(indent) + strlen(load->problems[i].message);
-    }
-    char *list = wki_alloc(size);
-    if (!list) {
-        return wk_error();
-    }
-    char *end = list;
-    for (size_t i = 0; i < load->problem_count; i++) {
-        if (!load->problems[i].is_skipped) {
-            end = stpcpy(stpcpy(end, count > 1 ? indent : " "), load->problems[i].message);
-        }
-    }
-    wki_fail(WK_ERROR_MISMATCH, "%s does not fit, so nothing was loaded:%s", load->source->label, list);
-    wki_free(list);
-    return wk_error();
 }
 
 static bool is_written(const wki_match *match) {
@@ -369,8 +316,8 @@ wk_status wki_state_load(wk_state *state, wki_source *source, const wk_load_opti
     wk_scope scope = wk_scope_begin();
     wki_load load = {.source = source};
     if (!offer_unexpected(state, source, options) && !select_entries(&load, state, options) &&
-        !match_names(&load, options) && !examine_all(&load) && !raise_refusals(&load) && !protect_sources(&load) &&
-        !write_all(&load)) {
+        !match_names(&load, options) && !examine_all(&load) && !wki_raise_refusals(&load, options) &&
+        !protect_sources(&load) && !write_all(&load)) {
         notify(&load, state, options);
     }
     for (size_t i = 0; i < load.count; i++) {

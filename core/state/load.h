@@ -41,6 +41,9 @@ typedef struct {
 
 /* Notes a reason to refuse the load, and goes on, so that one error lists them all. */
 wk_status wki_load_refuse(wki_load *load, const char *format, ...) WK_PRINTF(2, 3);
+/* Those that a loose load does not skip, and the error that lists them, if there are any. */
+size_t wki_count_refusals(const wki_load *load);
+wk_status wki_raise_refusals(const wki_load *load, const wk_load_options *options);
 
 /* Passes an entry's values to `visit`, converted to `dtype`, in row-major blocks in host memory, until it returns
  * false. */

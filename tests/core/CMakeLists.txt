@@ -1,6 +1,6 @@
 wick_sources(sources *.c)
 wick_add_suite(core ${sources})
-wick_add_suite(state state/copy.c state/list.c)
+wick_add_suite(state state/advice.c state/copy.c state/list.c)
 
 add_test(NAME layer_check_refuses_an_upward_include
   COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_BINARY_DIR}/upward -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
