@@ -30,7 +30,7 @@ WK_API wk_status wk_step_log_ratio(wk_step *step, const char *name, wk_tensor *n
 
 /* A batch's mean loss, as a tensor of one element. `targets` is NULL if the dataset has none. */
 typedef wk_tensor *(*wk_loss_fn)(wk_tensor *outputs, wk_tensor *targets, void *user);
-/* The same from the batch: it runs the model itself, in any way, and may log metrics. */
+/* The same from the batch: it runs the model itself, in any way, and may log metrics. Backward is the loop's job. */
 typedef wk_tensor *(*wk_step_fn)(wk_step *step, void *user);
 /* Logs metrics once the loss is known. It runs with gradients and autocast off, and not for an empty batch. */
 typedef void (*wk_metrics_fn)(wk_step *step, void *user);

@@ -89,6 +89,29 @@ static void seed_rank(const wki_run *run) {
     }
 }
 
+static bool holds(wk_tensors list, const wk_tensor *t) {
+    for (size_t i = 0; i < list.n; i++) {
+        if (list.v[i] == t) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Another model's optimizer would let the run go by and train nothing. Only a backward tells it from one whose
+ * parameters lie outside the model and are reached by the loss. */
+static void check_optimizer_is_reached(const wki_run *run) {
+    wk_tensors stepped = wk_optimizer_parameters(run->optimizer);
+    wk_tensors own = wk_parameters(run->task.model);
+    for (size_t i = 0; i < stepped.n; i++) {
+        if (wk_grad(stepped.v[i]) || holds(own, stepped.v[i])) {
+            return;
+        }
+    }
+    wk_error_set(WK_ERROR_ARGUMENT, "fit(): none of the optimizer's parameters is the model's or got a gradient, so "
+                                    "nothing would be trained. Make it from wk_parameters(model).");
+}
+
 /* Returns the gradients' norm. */
 static wk_tensor *update(const wki_run *run) {
     double max_norm = run->options.max_grad_norm;
@@ -108,6 +131,9 @@ static void take_step(wki_run *run) {
     replicate(run);
     seed_rank(run);
     add_gradients(run);
+    if (run->report.step == 0 && !run->options.manual_update) {
+        check_optimizer_is_reached(run);
+    }
     wki_tally_add_number(&run->task.tally, WKI_RATE, NULL, wk_optimizer_get(run->optimizer, 0, "lr"));
     wki_tally_add(&run->task.tally, WKI_NORM, NULL, wk_error() ? NULL : update(run));
     wk_scope_end(scope, NULL);

@@ -135,6 +135,11 @@ static wk_tensor *cross_entropy(const running_step *self) {
         return NULL;
     }
     int dim = class_dim(self);
+    if (dim > 0 && fits(&self->visible, dim) && wk_size(outputs, dim) == 1) {
+        return refuse_shapes(self,
+                             "the built-in loss, a cross-entropy over one class, is always 0. For a regression or "
+                             "a binary label, set the option `loss_fn`.");
+    }
     if (dim == 1) {
         return wk_cross_entropy(outputs, targets, NULL);
     }

@@ -61,6 +61,41 @@ TEST(a_users_loss_trains_on_data_with_no_targets) {
     wk_module_free(model);
 }
 
+TEST_EACH(the_built_in_loss_refuses_a_single_output_which_it_could_never_train, 3) {
+    wk_tensor *inputs = wk_ones(_i == 2 ? WK_INTS(4, 3, 2) : WK_INTS(4, 2), WK_F32, WK_CPU);
+    wk_tensor *targets[] = {wk_ones(WK_INTS(4, 1), WK_F32, WK_CPU), wk_zeros(WK_INTS(4), WK_I64, WK_CPU),
+                            wk_zeros(WK_INTS(4, 3), WK_I64, WK_CPU)};
+    wk_module *model = wk_linear_new(2, 1, NULL);
+    wk_optimizer *optimizer = wk_sgd_new(wk_parameters(model), NULL);
+    wk_loader *loader = loader_of(wk_tensor_dataset(inputs, targets[_i]), 4, false);
+    ck_assert_ptr_null(wk_fit(model, optimizer, loader, NULL));
+    assert_error(WK_ERROR_SHAPE, "fit()", "one class", "loss_fn");
+    ck_assert_ptr_null(wk_evaluate(model, loader, NULL));
+    assert_error(WK_ERROR_SHAPE, "evaluate()", "one class");
+    wk_loader_free(loader);
+    wk_optimizer_free(optimizer);
+    wk_module_free(model);
+}
+
+static wk_tensor *tempered_loss(wk_tensor *outputs, wk_tensor *targets, void *temperature) {
+    return wk_cross_entropy(wk_div(outputs, temperature), targets, NULL);
+}
+
+TEST(an_optimizer_of_other_parameters_is_refused_unless_the_loss_reaches_them) {
+    trainer run = trainer_make(1, WK_F64);
+    wk_tensor *temperature = LEAF(1);
+    wk_optimizer *other = wk_sgd_new(WK_TENSORS(temperature), NULL);
+    wk_fit_options options = WK_FIT_DEFAULTS;
+    ck_assert_ptr_null(wk_fit(run.model, other, run.loader, &options));
+    assert_error(WK_ERROR_ARGUMENT, "nothing would be trained");
+    options.loss_fn = tempered_loss;
+    options.user = temperature;
+    ck_assert_ptr_nonnull(wk_fit(run.model, other, run.loader, &options));
+    ck_assert_double_ne(wk_item(temperature), 1);
+    wk_optimizer_free(other);
+    trainer_free(&run);
+}
+
 typedef struct {
     char events[64];
     size_t count;
