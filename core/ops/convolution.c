@@ -114,8 +114,10 @@ static wk_status resolve_channels(convolution *c, wk_tensor *const *in) {
     if (*size != expected) {
         return wki_fail(WK_ERROR_SHAPE,
                         "the input, of shape %s, has %" PRId64 " channels, but a weight of shape %s with groups = "
-                        "%" PRId64 " takes %" PRId64,
-                        wki_shape_text(in[FIRST]).text, *size, wki_ints_text(*weight).text, groups, expected);
+                        "%" PRId64 " takes %" PRId64 "%s",
+                        wki_shape_text(in[FIRST]).text, *size, wki_ints_text(*weight).text, groups, expected,
+                        c->shape.n < weight->n ? ". An input of this rank is one sample, and a batch is [N, C, ...]."
+                                               : "");
     }
     *size = channels[c->result];
     if (in[BIAS] && !wki_same_shape(wki_shape(in[BIAS]), &WK_INTS(*size))) {

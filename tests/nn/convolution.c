@@ -164,3 +164,10 @@ static void build_and_differentiate(void *user) {
 TEST(a_convolutional_network_survives_each_allocation_failing) {
     ck_assert_int_gt(test_fail_each_allocation(build_and_differentiate, NULL), 0);
 }
+
+TEST(a_batch_of_images_with_no_channel_dimension_is_told_so) {
+    wk_module *conv = wk_conv2d_new(1, 2, WK_INTS(3), NULL);
+    wk_forward(conv, wk_zeros(WK_INTS(4, 5, 5), WK_F32, WK_CPU));
+    assert_error(WK_ERROR_SHAPE, "has 4 channels", "is one sample");
+    wk_module_free(conv);
+}
