@@ -2,7 +2,8 @@
  *
  * Arguments are borrowed. Every tensor or list that a function returns belongs to the thread's innermost scope, so
  * wk_relu(wk_linear(x, w, b)) does not leak. An in-place or _out call returns its destination and adds no reference.
- * With no scope open, a root scope owns the result until the thread ends. */
+ * With no scope open, a root scope owns the result until the thread ends. Once its scope has ended, a pointer dangles,
+ * as after free(), and Wick cannot detect its use: to keep a tensor, make it the survivor or retain it. */
 #ifndef WICK_SCOPE_H
 #define WICK_SCOPE_H
 
