@@ -1,6 +1,5 @@
 /* Cross-entropy from logits, and its gradient. Forward saves each row's softmax terms, and then the divisor. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "core/backend/loss.h"
 #include "core/cpu/lines.h"
@@ -16,7 +15,7 @@ typedef struct {
     const wki_loops *loops;
     const wki_loss_loops *smoothing; /* NULL for none */
     int64_t rows, classes;
-    wki_softmax_terms *terms; /* a row */
+    double *maxes, *sums; /* a row */
     double *divisor;
     /* One allocation, which starts at `targets`. */
     int64_t *targets;
@@ -63,7 +62,8 @@ static wk_status begin_pass(loss_pass *pass, const wki_cross_entropy_args *args)
         .smoothing = args->label_smoothing != 0 ? wki_loss_loops_for(args->logits.dtype) : NULL,
         .rows = rows,
         .classes = classes,
-        .terms = args->saved.data,
+        .maxes = args->saved.data,
+        .sums = (double *)args->saved.data + rows,
         .divisor = (double *)args->saved.data + 2 * rows,
         .targets = wki_alloc_array((size_t)(2 * rows + (has_weights ? classes : 0)), sizeof(wki_wide)),
     };
@@ -81,33 +81,94 @@ static wk_status begin_pass(loss_pass *pass, const wki_cross_entropy_args *args)
     return check_targets(pass);
 }
 
-static wk_status for_each_row(const loss_pass *pass, const wki_array *out,
-                              void (*body)(const void *context, const wki_line *line)) {
-    return wki_for_each_line(&(wki_line_pass){
-        out, {&pass->args->logits}, pass->loops, pass->loops, CLASS_DIM, CYCLES_PER_LOGIT, body, pass});
+static double target_share(const loss_pass *pass, int64_t row) {
+    return (1 - pass->args->label_smoothing) * weight_of(pass, pass->targets[row]);
 }
 
-static void forward_row(const void *context, const wki_line *line) {
+/* The part of some rows from the `first` of them on. */
+static wki_line rows_from(const loss_pass *pass, const wki_line *rows, int64_t first, int64_t count) {
+    int64_t offset = first * pass->classes * pass->loops->size;
+    return (wki_line){.index = rows->index + first,
+                      .out = rows->out ? (char *)rows->out + offset : NULL,
+                      .in = {(const char *)rows->in[0] + offset},
+                      .count = count};
+}
+
+static void forward_rows(const loss_pass *pass, const wki_line *rows) {
+    double *maxes = pass->maxes + rows->index;
+    double *sums = pass->sums + rows->index;
+    double log_sums[WKI_BLOCK];
+    pass->loops->softmax_terms(maxes, sums, rows->in[0], rows->count, pass->classes);
+    wki_loops_for[WK_F64]->map[WKI_FORMULA_LOG](log_sums, (const void *[]){sums}, 0, rows->count);
+    for (int64_t i = 0; i < rows->count; i++) {
+        wki_line row = rows_from(pass, rows, i, 1);
+        const void *x = row.in[0];
+        double share = target_share(pass, row.index);
+        double minus_log_softmax = maxes[i] - get_value(pass, x, pass->targets[row.index]) + log_sums[i];
+        double loss = share == 0 && minus_log_softmax > 0 ? 0 : share * minus_log_softmax;
+        if (pass->smoothing) {
+            double sum = pass->smoothing->shortfall(x, pass->weights, pass->classes, maxes[i]) +
+                         pass->smoothing->weight_sum(x, pass->weights, pass->classes) * log_sums[i];
+            loss += sum * pass->args->label_smoothing / pass->smoothing->count(x, pass->classes);
+        }
+        pass->losses[row.index] = loss;
+    }
+}
+
+static void backward_rows(const loss_pass *pass, const wki_line *rows) {
+    double grads[WKI_BLOCK];
+    double smooth_shares[WKI_BLOCK];
+    double factors[WKI_BLOCK];
+    for (int64_t i = 0; i < rows->count; i++) {
+        wki_line row = rows_from(pass, rows, i, 1);
+        double all_shares = target_share(pass, row.index);
+        if (pass->smoothing) {
+            smooth_shares[i] = pass->args->label_smoothing / pass->smoothing->count(row.in[0], pass->classes);
+            all_shares += smooth_shares[i] * pass->smoothing->weight_sum(row.in[0], pass->weights, pass->classes);
+        }
+        grads[i] = pass->losses[pass->args->reduction == WK_REDUCTION_NONE ? row.index : 0] / *pass->divisor;
+        factors[i] = grads[i] * all_shares / pass->sums[row.index];
+    }
+    pass->loops->scaled_weights(rows->out, rows->in[0], rows->count, pass->classes, pass->maxes + rows->index, factors);
+    for (int64_t i = 0; i < rows->count; i++) {
+        wki_line row = rows_from(pass, rows, i, 1);
+        subtract_from_value(pass, row.out, pass->targets[row.index], grads[i] * target_share(pass, row.index));
+        if (pass->smoothing) {
+            pass->smoothing->subtract_weights(row.out, row.in[0], pass->weights, pass->classes,
+                                              grads[i] * smooth_shares[i]);
+        }
+    }
+}
+
+static void ignore_row(const loss_pass *pass, const wki_line *row) {
+    if (row->out) {
+        pass->loops->load(row->out, &(double){0}, WK_F64, 0, pass->classes);
+    } else {
+        pass->maxes[row->index] = pass->sums[row->index] = pass->losses[row->index] = 0;
+    }
+}
+
+/* The rows between two ignored ones go together. Only backward has an `out`. */
+static void run_rows(const void *context, const wki_line *rows) {
     const loss_pass *pass = context;
-    int64_t target = pass->targets[line->index];
-    if (target == pass->args->ignore_index) {
-        pass->terms[line->index] = (wki_softmax_terms){0, 0};
-        pass->losses[line->index] = 0;
-        return;
+    for (int64_t first = 0, end = 0; first < rows->count; first = ++end) {
+        while (end < rows->count && pass->targets[rows->index + end] != pass->args->ignore_index) {
+            end++;
+        }
+        if (end > first) {
+            wki_line counted = rows_from(pass, rows, first, end - first);
+            (rows->out ? backward_rows : forward_rows)(pass, &counted);
+        }
+        if (end < rows->count) {
+            wki_line ignored = rows_from(pass, rows, end, 1);
+            ignore_row(pass, &ignored);
+        }
     }
-    const void *x = line->in[0];
-    wki_softmax_terms terms = pass->loops->softmax_terms(x, pass->classes);
-    double log_sum = log(terms.sum);
-    double share = (1 - pass->args->label_smoothing) * weight_of(pass, target);
-    double minus_log_softmax = terms.max - get_value(pass, x, target) + log_sum;
-    double loss = share == 0 && minus_log_softmax > 0 ? 0 : share * minus_log_softmax;
-    if (pass->smoothing) {
-        double sum = pass->smoothing->shortfall(x, pass->weights, pass->classes, terms.max) +
-                     pass->smoothing->weight_sum(x, pass->weights, pass->classes) * log_sum;
-        loss += sum * pass->args->label_smoothing / pass->smoothing->count(x, pass->classes);
-    }
-    pass->terms[line->index] = terms;
-    pass->losses[line->index] = loss;
+}
+
+static wk_status run_pass(const loss_pass *pass, const wki_array *out) {
+    return wki_for_each_line(&(wki_line_pass){
+        out, {&pass->args->logits}, pass->loops, pass->loops, CLASS_DIM, CYCLES_PER_LOGIT, run_rows, pass, true});
 }
 
 static void write_loss(const loss_pass *pass) {
@@ -126,7 +187,7 @@ static wk_status cross_entropy(const wki_cross_entropy_args *args) {
     loss_pass pass;
     wk_status status = begin_pass(&pass, args);
     if (status == WK_OK) {
-        status = for_each_row(&pass, NULL, forward_row);
+        status = run_pass(&pass, NULL);
     }
     if (status == WK_OK) {
         write_loss(&pass);
@@ -135,35 +196,12 @@ static wk_status cross_entropy(const wki_cross_entropy_args *args) {
     return status;
 }
 
-static void backward_row(const void *context, const wki_line *line) {
-    const loss_pass *pass = context;
-    int64_t target = pass->targets[line->index];
-    if (target == pass->args->ignore_index) {
-        pass->loops->load(line->out, &(double){0}, WK_F64, 0, pass->classes);
-        return;
-    }
-    double grad = pass->losses[pass->args->reduction == WK_REDUCTION_NONE ? line->index : 0] / *pass->divisor;
-    double target_share = (1 - pass->args->label_smoothing) * weight_of(pass, target);
-    const void *x = line->in[0];
-    double all_shares = target_share;
-    double smooth_share = 0;
-    if (pass->smoothing) {
-        smooth_share = pass->args->label_smoothing / pass->smoothing->count(x, pass->classes);
-        all_shares += smooth_share * pass->smoothing->weight_sum(x, pass->weights, pass->classes);
-    }
-    pass->loops->scaled_softmax(line->out, x, pass->classes, pass->terms[line->index], grad * all_shares);
-    subtract_from_value(pass, line->out, target, grad * target_share);
-    if (pass->smoothing) {
-        pass->smoothing->subtract_weights(line->out, x, pass->weights, pass->classes, grad * smooth_share);
-    }
-}
-
 static wk_status cross_entropy_backward(const wki_cross_entropy_args *args) {
     loss_pass pass;
     wk_status status = begin_pass(&pass, args);
     if (status == WK_OK && pass.rows > 0) {
         wki_array_load(&args->loss, WK_F64, pass.losses);
-        status = for_each_row(&pass, &args->grad_logits, backward_row);
+        status = run_pass(&pass, &args->grad_logits);
     }
     wki_free(pass.targets);
     return status;

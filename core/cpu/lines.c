@@ -15,6 +15,7 @@ typedef struct {
         int64_t length; /* 0 if it is absent */
         int64_t scratch_offset;
     } operands[OPERANDS];
+    int64_t group; /* lines at a time */
     char *scratch;
     int64_t scratch_per_part;
 } line_walk;
@@ -22,21 +23,22 @@ typedef struct {
 static void run_lines(void *context, int64_t begin, int64_t end, int part) {
     const line_walk *walk = context;
     wki_line line = {.length = walk->operands[0].length};
-    for (line.index = begin; line.index < end; line.index++) {
+    for (line.index = begin; line.index < end; line.index += line.count) {
+        line.count = wki_min(walk->group, end - line.index);
         for (int i = 0; i < OPERANDS; i++) {
             const wki_stream *stream = &walk->operands[i].stream;
             int64_t length = walk->operands[i].length;
             void *buffer = walk->scratch + part * walk->scratch_per_part + walk->operands[i].scratch_offset;
             if (length > 0 && i == OUT) {
-                line.out = wki_stream_target(stream, line.index * length, length, buffer);
+                line.out = wki_stream_target(stream, line.index * length, line.count * length, buffer);
             } else if (length > 0) {
-                line.in[i] = wki_stream_read(stream, line.index * length, length, buffer);
+                line.in[i] = wki_stream_read(stream, line.index * length, line.count * length, buffer);
             }
         }
         walk->pass->body(walk->pass->context, &line);
         int64_t length = walk->operands[OUT].length;
         if (length > 0 && !walk->operands[OUT].stream.is_dense) {
-            wki_stream_write(&walk->operands[OUT].stream, line.index * length, length, line.out);
+            wki_stream_write(&walk->operands[OUT].stream, line.index * length, line.count * length, line.out);
         }
     }
 }
@@ -52,20 +54,23 @@ wk_status wki_for_each_line(const wki_line_pass *pass) {
         lines *= pass->in[0]->sizes[order.dims[i]];
     }
 
-    line_walk walk = {.pass = pass};
+    line_walk walk;
+    walk.pass = pass;
+    walk.group = pass->in_groups ? wki_max(1, WKI_BLOCK / wki_max(1, pass->in[0]->sizes[pass->dim])) : 1;
+    walk.scratch_per_part = 0;
     const wki_array *arrays[OPERANDS] = {pass->in[0], pass->in[1], pass->out};
     for (int i = 0; i < OPERANDS; i++) {
+        walk.operands[i].length = arrays[i] ? arrays[i]->sizes[pass->dim] : 0;
+        walk.operands[i].scratch_offset = walk.scratch_per_part;
         if (!arrays[i]) {
             continue;
         }
         wki_stream *stream = &walk.operands[i].stream;
         wki_stream_open(stream, arrays[i], arrays[i], &order, i == OUT ? pass->out_loops : pass->in_loops);
-        walk.operands[i].length = arrays[i]->sizes[pass->dim];
-        walk.operands[i].scratch_offset = walk.scratch_per_part;
         if (!stream->is_dense) {
             /* A length that this cuts short is beyond any memory still, and cannot overflow. */
             int64_t length = wki_min(walk.operands[i].length, INT64_MAX / 64);
-            walk.scratch_per_part += wki_round_up(length * stream->loops->size, WKI_ALIGNMENT);
+            walk.scratch_per_part += wki_round_up(walk.group * length * stream->loops->size, WKI_ALIGNMENT);
         }
     }
     double line_cycles = (double)walk.operands[0].length * pass->cycles + LINE_OVERHEAD_CYCLES;

@@ -9,6 +9,7 @@ typedef struct {
     void *out;
     const void *in[2];
     int64_t length; /* of the first input */
+    int64_t count;  /* of lines that lie end to end from there: 1, or in groups up to WKI_BLOCK */
 } wki_line;
 
 /* The arrays differ at most in their size along `dim`. `out` and the second input may be NULL. */
@@ -19,6 +20,7 @@ typedef struct {
     double cycles; /* an element of the first input, roughly */
     void (*body)(const void *context, const wki_line *line);
     const void *context;
+    bool in_groups; /* the body takes several short lines at once */
 } wki_line_pass;
 
 /* Does nothing if `out` is empty. */

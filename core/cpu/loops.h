@@ -52,11 +52,6 @@ static inline wki_gemm wki_transposed_gemm(const wki_gemm *g) {
 
 typedef void wki_thin_loop(const wki_gemm *gemm);
 
-/* The softmax of x is exp(x - max) / sum. */
-typedef struct {
-    double max, sum;
-} wki_softmax_terms;
-
 /* `out` may be one of the inputs. */
 typedef void wki_map_loop(void *out, const void *const *in, double parameter, int64_t count);
 
@@ -91,9 +86,12 @@ typedef struct {
     /* The sum of |x| for p = 1 or of x^2 for p = 2, and the number of values that are not zero for p = 0. */
     double (*power_sum)(const void *x, int64_t count, int p);
 
-    wki_softmax_terms (*softmax_terms)(const void *x, int64_t count);
-    /* out = softmax(x) * scale, with negligible weights as 0 */
-    void (*scaled_softmax)(void *out, const void *x, int64_t count, wki_softmax_terms terms, double scale);
+    /* For each row of x, its softmax is exp(x - max) / sum. Short rows keep the processor busy only if they come
+     * several at a time. */
+    void (*softmax_terms)(double *maxes, double *sums, const void *x, int64_t rows, int64_t count);
+    /* out = exp(x - max) * factor, with negligible weights as 0 */
+    void (*scaled_weights)(void *out, const void *x, int64_t rows, int64_t count, const double *maxes,
+                           const double *factors);
     void (*softmax)(void *out, const void *x, int64_t count, bool logarithm);
     void (*softmax_backward)(void *out, const void *grad, const void *result, int64_t count, bool logarithm);
 } wki_loops;

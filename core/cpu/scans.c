@@ -32,7 +32,8 @@ static void cumsum_line(const void *context, const wki_line *line) {
 wk_status wki_cpu_cumsum(const wki_array *out, const wki_array *in, int dim, bool reverse) {
     const wki_loops *wide = wki_wide_loops_for(in->dtype);
     line_options options = {wide, reverse, 0};
-    return wki_for_each_line(&(wki_line_pass){out, {in}, wide, wide, dim, CUMSUM_CYCLES, cumsum_line, &options});
+    return wki_for_each_line(
+        &(wki_line_pass){out, {in}, wide, wide, dim, CUMSUM_CYCLES, cumsum_line, .context = &options});
 }
 
 /* Whether position a comes before position b in top k's order. */
@@ -83,8 +84,8 @@ static void topk_line(const void *context, const wki_line *line) {
 
 wk_status wki_cpu_topk(const wki_array *indices, const wki_array *in, int dim, bool largest) {
     line_options options = {wki_wide_loops_for(in->dtype), largest, indices->sizes[dim]};
-    return wki_for_each_line(
-        &(wki_line_pass){indices, {in}, wki_loops_for[WK_I64], options.loops, dim, TOPK_CYCLES, topk_line, &options});
+    return wki_for_each_line(&(wki_line_pass){
+        indices, {in}, wki_loops_for[WK_I64], options.loops, dim, TOPK_CYCLES, topk_line, .context = &options});
 }
 
 static void search_line(const void *context, const wki_line *line) {
@@ -107,6 +108,12 @@ static void search_line(const void *context, const wki_line *line) {
 
 wk_status wki_cpu_search_sorted(const wki_array *out, const wki_array *sorted, const wki_array *values) {
     line_options options = {wki_loops_for[WK_F64], false, sorted->sizes[1]};
-    return wki_for_each_line(&(wki_line_pass){
-        out, {values, sorted}, wki_loops_for[WK_I64], options.loops, 1, SEARCH_CYCLES, search_line, &options});
+    return wki_for_each_line(&(wki_line_pass){out,
+                                              {values, sorted},
+                                              wki_loops_for[WK_I64],
+                                              options.loops,
+                                              1,
+                                              SEARCH_CYCLES,
+                                              search_line,
+                                              .context = &options});
 }

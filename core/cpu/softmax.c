@@ -149,7 +149,7 @@ static wk_status run(const wki_array *out, const wki_array *in, const wki_array 
         return run_in_panels(&pass);
     }
     return wki_for_each_line(
-        &(wki_line_pass){out, {in, result}, pass.loops, pass.loops, dim, SOFTMAX_CYCLES, run_line, &pass});
+        &(wki_line_pass){out, {in, result}, pass.loops, pass.loops, dim, SOFTMAX_CYCLES, run_line, .context = &pass});
 }
 
 wk_status wki_cpu_softmax(const wki_array *out, const wki_array *in, int dim, bool logarithm) {

@@ -16,34 +16,44 @@ WKI_INLINE wki_value largest_of(const wki_value *x, int64_t count) {
     return largest_lane(largest);
 }
 
-static wki_softmax_terms softmax_terms(const void *values, int64_t count) {
+/* Each step waits for the one before it, so it is taken for all rows before the next: they overlap in time. */
+static void softmax_terms(double *maxes, double *sums, const void *values, int64_t rows, int64_t count) {
     const wki_value *x = values;
-    wki_value max = largest_of(x, count);
-    wide_lanes sums = {{{0}}};
-    EACH_VECTOR {
-        vector gaps = vector_load_padded(x + i, count - i, (wki_value)-INFINITY) - max;
-        add_widened(&sums, vector_map(WKI_FAST(softmax_weight), gaps));
+    for (int64_t row = 0; row < rows; row++) {
+        maxes[row] = largest_of(x + row * count, count);
     }
-    return (wki_softmax_terms){max, total_of(sums)};
+    for (int64_t row = 0; row < rows; row++, x += count) {
+        wki_value max = (wki_value)maxes[row];
+        wide_lanes sum = {{{0}}};
+        EACH_VECTOR {
+            vector gaps = vector_load_padded(x + i, count - i, (wki_value)-INFINITY) - max;
+            add_widened(&sum, vector_map(WKI_FAST(softmax_weight), gaps));
+        }
+        sums[row] = total_of(sum);
+    }
 }
 
-static void scaled_softmax(void *destination, const void *values, int64_t count, wki_softmax_terms terms,
-                           double scale) {
+static void scaled_weights(void *destination, const void *values, int64_t rows, int64_t count, const double *maxes,
+                           const double *factors) {
     wki_value *out = destination;
     const wki_value *x = values;
-    wki_value max = (wki_value)terms.max;
-    wki_value factor = (wki_value)(scale / terms.sum);
-    EACH_VECTOR {
-        vector weights = vector_map(WKI_FAST(softmax_weight), vector_load_next(x + i, count - i) - max);
-        vector_store_next(out + i, weights * factor, count - i);
+    for (int64_t row = 0; row < rows; row++, x += count, out += count) {
+        wki_value max = (wki_value)maxes[row];
+        wki_value factor = (wki_value)factors[row];
+        EACH_VECTOR {
+            vector weights = vector_map(WKI_FAST(softmax_weight), vector_load_next(x + i, count - i) - max);
+            vector_store_next(out + i, weights * factor, count - i);
+        }
     }
 }
 
 static void log_softmax(wki_value *out, const wki_value *x, int64_t count) {
-    wki_softmax_terms terms = softmax_terms(x, count);
-    wki_value log_sum = (wki_value)log(terms.sum);
+    double max;
+    double sum;
+    softmax_terms(&max, &sum, x, 1, count);
+    wki_value log_sum = (wki_value)log(sum);
     EACH_VECTOR {
-        vector_store_next(out + i, (vector_load_next(x + i, count - i) - (wki_value)terms.max) - log_sum, count - i);
+        vector_store_next(out + i, (vector_load_next(x + i, count - i) - (wki_value)max) - log_sum, count - i);
     }
 }
 

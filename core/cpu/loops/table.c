@@ -26,7 +26,7 @@ const wki_loops WKI_TABLE_NAME(wki_loops, WKI_VARIANT) = {
     WKI_REAL_FORMULAS(MAP_ENTRY)
     .power_sum = power_sum,
     .softmax_terms = softmax_terms,
-    .scaled_softmax = scaled_softmax,
+    .scaled_weights = scaled_weights,
     .softmax = softmax,
     .softmax_backward = softmax_backward,
 #endif

@@ -86,6 +86,24 @@ KERNEL_TEST(cross_entropy_matches_its_definition_with_every_option) {
     }
 }
 
+/* Short rows go in groups, which ignored rows break up. */
+KERNEL_TEST(many_short_rows_match_the_definition_wherever_some_are_ignored) {
+    const wk_ints shapes[] = {WK_INTS(1100, 1, 1), WK_INTS(131, 10, 1), WK_INTS(13, 17, 5), WK_INTS(5, 256, 1)};
+    for (size_t s = 0; s < COUNT_OF(shapes); s++) {
+        for (int variant = 0; variant < 12; variant++) {
+            const int64_t *sizes = shapes[s].v;
+            wki_array logits = random_array(shapes[s], (wk_dtype)(variant % 3), any_layout(), -4, 4);
+            wki_array target = random_array(WK_INTS(sizes[0], sizes[2]), WK_I64, any_layout(), 0, (double)sizes[1]);
+            for (int64_t row = 0; row < length_of(&target) && variant / 3 % 2; row++) {
+                set(&target, row, any_number(0, 1) < 0.3 ? IGNORED : get(&target, row));
+            }
+            wki_cross_entropy_args args = arguments(logits, target, WK_REDUCTION_NONE);
+            args.label_smoothing = variant / 6 ? 0.2 : 0;
+            check_loss(cpu, args);
+        }
+    }
+}
+
 static wki_cross_entropy_args two_rows(test_values logits, double first_target, double second_target) {
     wki_cross_entropy_args args = arguments(new_array(WK_INTS(2, 3, 1), WK_F32, ROW_MAJOR),
                                             new_array(WK_INTS(2, 1), WK_I64, ROW_MAJOR), WK_REDUCTION_MEAN);
