@@ -36,7 +36,9 @@ static accumulator_state *state_of(const wki_node *accumulator) {
 }
 
 wki_geometry wki_grad_layout_for(const wki_geometry *geometry) {
-    return wki_dense_like(&geometry->shape, &geometry, 1);
+    wki_geometry layout;
+    wki_make_dense_like(&layout, &geometry->shape, &geometry, 1);
+    return layout;
 }
 
 static wki_node *new_accumulator(const wki_geometry *geometry, wk_dtype dtype, wk_device device) {
@@ -84,7 +86,7 @@ static void replace_grad(accumulator_state *state, wk_tensor *grad) {
     pthread_mutex_lock(&state->lock);
     wk_tensor *old = state->grad;
     state->grad = wki_ref(grad);
-    state->is_incomplete = false;
+    atomic_store_explicit(&state->is_incomplete, false, memory_order_release);
     state->is_watched = false;
     if (!grad && state->stage != WKI_GRAD_IN_FLIGHT) {
         state->stage = WKI_GRAD_OWN;

@@ -114,10 +114,6 @@ wki_node *wki_node_adopt(wki_node *node) {
     return wki_scope_own(node, drop_node);
 }
 
-wki_type wki_type_of(const wk_tensor *t) {
-    return (wki_type){t->geometry.shape, t->dtype, t->storage->device};
-}
-
 bool wki_has_type(const wk_tensor *t, const wki_type *type) {
     return t->dtype == type->dtype && wki_same_shape(wki_shape(t), &type->shape) &&
            wk_device_equal(t->storage->device, type->device);

@@ -58,7 +58,10 @@ void wki_node_unref(wki_node *node);
 /* Gives the caller's reference to the scope. */
 wki_node *wki_node_adopt(wki_node *node);
 
-wki_type wki_type_of(const wk_tensor *t);
+static inline wki_type wki_type_of(const wk_tensor *t) {
+    return (wki_type){t->geometry.shape, t->dtype, t->storage->device};
+}
+
 /* Whether t has that shape, dtype and device. */
 bool wki_has_type(const wk_tensor *t, const wki_type *type);
 

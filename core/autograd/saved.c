@@ -145,7 +145,7 @@ wk_tensor *wki_unpack(wki_node *node, size_t position, bool with_history) {
 }
 
 void wki_free_saved(wki_node *node) {
-    if (node->saved && !atomic_exchange(&node->saved_were_freed, true)) {
+    if (node->saved && !node->saved_were_freed && !atomic_exchange(&node->saved_were_freed, true)) {
         let_go(node);
     }
 }

@@ -204,10 +204,10 @@ static void move_running_average(const wki_array *running, const double *values,
 
 /* From the mean, which is in place, and the variance of `count` values a channel. `spare` is room for one more row. */
 static void finish_stats(const wki_batch_norm_args *args, const double *variance, double count, double *spare) {
-    double *invstd = args->invstd.data;
     for (int64_t c = 0; c < args->invstd.sizes[0]; c++) {
-        invstd[c] = 1 / sqrt(variance[c] + args->eps);
+        spare[c] = variance[c] + args->eps;
     }
+    wki_loops_for[WK_F64]->map[WKI_FORMULA_RSQRT](args->invstd.data, (const void *[]){spare}, 0, args->invstd.sizes[0]);
     if (count > 0 && wki_array_present(&args->running_mean)) {
         int64_t batches = wki_array_present(&args->batches) ? ++*(int64_t *)args->batches.data : 1;
         double momentum = args->cumulative ? 1 / (double)batches : args->momentum;

@@ -115,8 +115,11 @@ static void forward_rows(const loss_pass *pass, const wki_line *rows) {
     }
 }
 
+static double grad_of(const loss_pass *pass, int64_t row) {
+    return pass->losses[pass->args->reduction == WK_REDUCTION_NONE ? row : 0];
+}
+
 static void backward_rows(const loss_pass *pass, const wki_line *rows) {
-    double grads[WKI_BLOCK];
     double smooth_shares[WKI_BLOCK];
     double factors[WKI_BLOCK];
     for (int64_t i = 0; i < rows->count; i++) {
@@ -126,16 +129,16 @@ static void backward_rows(const loss_pass *pass, const wki_line *rows) {
             smooth_shares[i] = pass->args->label_smoothing / pass->smoothing->count(row.in[0], pass->classes);
             all_shares += smooth_shares[i] * pass->smoothing->weight_sum(row.in[0], pass->weights, pass->classes);
         }
-        grads[i] = pass->losses[pass->args->reduction == WK_REDUCTION_NONE ? row.index : 0] / *pass->divisor;
-        factors[i] = grads[i] * all_shares / pass->sums[row.index];
+        factors[i] = grad_of(pass, row.index) * all_shares / pass->sums[row.index];
     }
     pass->loops->scaled_weights(rows->out, rows->in[0], rows->count, pass->classes, pass->maxes + rows->index, factors);
     for (int64_t i = 0; i < rows->count; i++) {
         wki_line row = rows_from(pass, rows, i, 1);
-        subtract_from_value(pass, row.out, pass->targets[row.index], grads[i] * target_share(pass, row.index));
+        double grad = grad_of(pass, row.index);
+        subtract_from_value(pass, row.out, pass->targets[row.index], grad * target_share(pass, row.index));
         if (pass->smoothing) {
             pass->smoothing->subtract_weights(row.out, row.in[0], pass->weights, pass->classes,
-                                              grads[i] * smooth_shares[i]);
+                                              grad * smooth_shares[i]);
         }
     }
 }
@@ -201,6 +204,7 @@ static wk_status cross_entropy_backward(const wki_cross_entropy_args *args) {
     wk_status status = begin_pass(&pass, args);
     if (status == WK_OK && pass.rows > 0) {
         wki_array_load(&args->loss, WK_F64, pass.losses);
+        pass.losses[0] /= *pass.divisor; /* which is 1 unless there is only that one */
         status = run_pass(&pass, &args->grad_logits);
     }
     wki_free(pass.targets);

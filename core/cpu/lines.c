@@ -28,7 +28,8 @@ static void run_lines(void *context, int64_t begin, int64_t end, int part) {
         for (int i = 0; i < OPERANDS; i++) {
             const wki_stream *stream = &walk->operands[i].stream;
             int64_t length = walk->operands[i].length;
-            void *buffer = walk->scratch + part * walk->scratch_per_part + walk->operands[i].scratch_offset;
+            int64_t offset = part * walk->scratch_per_part + walk->operands[i].scratch_offset;
+            void *buffer = walk->scratch ? walk->scratch + offset : NULL;
             if (length > 0 && i == OUT) {
                 line.out = wki_stream_target(stream, line.index * length, line.count * length, buffer);
             } else if (length > 0) {
@@ -75,8 +76,8 @@ wk_status wki_for_each_line(const wki_line_pass *pass) {
     }
     double line_cycles = (double)walk.operands[0].length * pass->cycles + LINE_OVERHEAD_CYCLES;
     int parts = wki_parts_for(lines, (double)lines * line_cycles);
-    walk.scratch = wki_alloc_array((size_t)parts, (size_t)walk.scratch_per_part);
-    if (!walk.scratch) {
+    walk.scratch = walk.scratch_per_part > 0 ? wki_alloc_array((size_t)parts, (size_t)walk.scratch_per_part) : NULL;
+    if (!walk.scratch && walk.scratch_per_part > 0) {
         return WK_ERROR_MEMORY;
     }
     wki_parallel(lines, parts, run_lines, &walk);

@@ -32,34 +32,38 @@ typedef struct {
 } product;
 
 /* The last two dimensions. The stride of a dimension that broadcasts is 0. */
-static wki_matrix matrix_of(const wki_array *array) {
-    int64_t strides[2] = {0, 0};
-    for (int i = 0; i < 2 && wki_array_present(array); i++) {
-        int d = array->rank - 2 + i;
-        strides[i] = d < 0 || array->sizes[d] == 1 ? 0 : array->strides[d];
-    }
-    return (wki_matrix){wki_array_present(array) ? array->data : NULL, strides[0], strides[1]};
+static inline wki_matrix matrix_of(const wki_array *array) {
+    int last = array->rank - 1;
+    return (wki_matrix){array->data, last < 1 || array->sizes[last - 1] == 1 ? 0 : array->strides[last - 1],
+                        last < 0 || array->sizes[last] == 1 ? 0 : array->strides[last]};
 }
 
 static bool has_contiguous_rows(wki_matrix matrix, int64_t columns) {
     return matrix.column_stride == 1 || columns == 1;
 }
 
+static bool has_addend(const wki_matmul_args *args) {
+    return wki_array_present(&args->addend) && args->beta != 0;
+}
+
 /* The product as the loops will see it. A result whose columns are contiguous, or that is one column, is computed as
- * its transpose, b' a'. */
-static wki_gemm orient(const wki_array arrays[OPERANDS], bool *swapped) {
-    int rank = arrays[OUT].rank;
-    wki_gemm g = {matrix_of(&arrays[OUT]),
-                  matrix_of(&arrays[A]),
-                  matrix_of(&arrays[B]),
-                  matrix_of(&arrays[ADDEND]),
-                  arrays[OUT].sizes[rank - 2],
-                  arrays[OUT].sizes[rank - 1],
-                  arrays[A].sizes[rank - 1],
-                  1,
-                  0};
-    *swapped = g.out.row_stride == 1 && g.out.column_stride != 1;
-    return *swapped ? wki_transposed_gemm(&g) : g;
+ * its transpose, b' a', and then this returns true. */
+static bool orient(wki_gemm *g, const wki_matmul_args *args) {
+    int rank = args->out.rank;
+    *g = (wki_gemm){matrix_of(&args->out),
+                    matrix_of(&args->a),
+                    matrix_of(&args->b),
+                    has_addend(args) ? matrix_of(&args->addend) : (wki_matrix){0},
+                    args->out.sizes[rank - 2],
+                    args->out.sizes[rank - 1],
+                    args->a.sizes[rank - 1],
+                    args->alpha,
+                    args->beta};
+    bool swaps = g->out.row_stride == 1 && g->out.column_stride != 1;
+    if (swaps) {
+        *g = wki_transposed_gemm(g);
+    }
+    return swaps;
 }
 
 /* The loop for a product that is better left unpacked, or NULL. Each dot product ends by adding up a vector, which only
@@ -85,6 +89,14 @@ static char *partial_part(const product *p, int64_t stretch, int64_t row, int64_
     return p->partials + (((stretch - 1) * p->gemm.m + row) * p->gemm.n + column) * p->loops->size;
 }
 
+static void multiply_piece(const product *p, const wki_gemm *piece, int part) {
+    if (p->thin_loop) {
+        p->thin_loop(piece);
+    } else {
+        p->loops->gemm(piece, p->scratch + (size_t)part * p->scratch_per_part);
+    }
+}
+
 static void multiply_pieces(void *context, int64_t begin, int64_t end, int part) {
     const product *p = context;
     for (int64_t piece = begin; piece < end; piece++) {
@@ -107,11 +119,7 @@ static void multiply_pieces(void *context, int64_t begin, int64_t end, int part)
             g.out = (wki_matrix){partial_part(p, stretch, row, column), p->gemm.n, 1};
             g.addend.data = NULL;
         }
-        if (p->thin_loop) {
-            p->thin_loop(&g);
-        } else {
-            p->loops->gemm(&g, p->scratch + (size_t)part * p->scratch_per_part);
-        }
+        multiply_piece(p, &g, part);
     }
 }
 
@@ -167,19 +175,18 @@ static void copy_array(const wki_array *to, const wki_array *from, wk_dtype comp
 }
 
 /* For arrays of the loops' own type, with no size 0, and a result that has contiguous rows or columns. */
-static wk_status multiply(wki_array arrays[OPERANDS], double alpha, double beta) {
+static wk_status multiply(const wki_matmul_args *args) {
     product p;
-    bool swapped;
-    p.loops = wki_loops_for[arrays[OUT].dtype];
-    p.gemm = orient(arrays, &swapped);
     wki_gemm *g = &p.gemm;
-    g->alpha = alpha;
-    g->beta = beta;
+    bool swapped = orient(g, args);
+    const wki_array *arrays[OPERANDS] = {&args->out, swapped ? &args->b : &args->a, swapped ? &args->a : &args->b,
+                                         &args->addend};
+    p.loops = wki_loops_for[args->out.dtype];
     p.thin_loop = thin_loop_for(g, p.loops);
-    p.batch_count = wki_array_numel(&arrays[OUT]) / (g->m * g->n);
+    p.batch_count = wki_array_numel(arrays[OUT]) / (g->m * g->n);
     cut_inner_size(&p);
 
-    double work = (double)wki_array_numel(&arrays[OUT]) * (double)g->k;
+    double work = (double)wki_array_numel(arrays[OUT]) * (double)g->k;
     int64_t rate = wki_min(2 * p.loops->lanes, READ_RATE * wki_min(g->m, g->n));
     int parts = wki_parts_for(INT64_MAX, work / (double)rate);
     /* Whole matrices are the cheapest pieces, unless they are too few to share evenly. */
@@ -198,19 +205,24 @@ static wk_status multiply(wki_array arrays[OPERANDS], double alpha, double beta)
     }
     p.partials = p.scratch + (size_t)parts * p.scratch_per_part;
     if (g->addend.data && !has_contiguous_rows(g->addend, g->n)) {
-        copy_array(&arrays[OUT], &arrays[ADDEND], p.loops->dtype);
+        copy_array(arrays[OUT], arrays[ADDEND], p.loops->dtype);
         arrays[ADDEND] = arrays[OUT];
         g->addend = g->out;
     }
     if (p.batch_count > 1) {
         wki_order order = {0};
-        wki_order_row_major(&order, &arrays[OUT], (1U << (arrays[OUT].rank - 2)) - 1);
+        wki_array leading = args->out;
+        leading.rank -= 2;
+        wki_order_row_major(&order, &leading, WKI_ALL_DIMS);
         for (int i = 0; i < (g->addend.data ? OPERANDS : ADDEND); i++) {
-            int source = swapped && (i == A || i == B) ? A + B - i : i;
-            wki_stream_open(&p.batches[i], &arrays[source], &arrays[OUT], &order, p.loops);
+            wki_stream_open(&p.batches[i], arrays[i], arrays[OUT], &order, p.loops);
         }
     }
-    wki_parallel(pieces, parts, multiply_pieces, &p);
+    if (pieces == 1) {
+        multiply_piece(&p, g, 0);
+    } else {
+        wki_parallel(pieces, parts, multiply_pieces, &p);
+    }
     if (p.stretches > 1) {
         wki_parallel(g->m, wki_parts_for(g->m, (double)partial_values), add_partials, &p);
     }
@@ -231,52 +243,54 @@ static void *replace_with_temporary(wki_array *array, int64_t strides[WK_MAX_RAN
     return array->data;
 }
 
-/* With an inner size of 0, out = beta * addend. */
-static wk_status scale_addend(const wki_array arrays[OPERANDS], double beta, wk_dtype compute) {
-    bool has_addend = wki_array_present(&arrays[ADDEND]);
-    double factor = has_addend ? beta : 0;
-    const int64_t none = 0;
-    wki_array number = {.data = &factor, .sizes = &none, .strides = &none, .dtype = WK_F64};
-    wki_map_job job = {arrays[OUT], {has_addend ? arrays[ADDEND] : number, number}, compute};
-    return wki_cpu_map(WKI_FORMULA_MUL, 0, &job, 1);
-}
-
-wk_status wki_cpu_matmul(const wki_matmul_args *args) {
-    const wki_loops *loops = wki_loops_for[args->out.dtype];
-    const wki_array given[OPERANDS] = {args->out, args->a, args->b, args->beta != 0 ? args->addend : (wki_array){0}};
-    int rank = args->out.rank;
-    if (wki_array_numel(&args->out) == 0) {
-        return WK_OK;
-    }
-    if (args->a.sizes[rank - 1] == 0) {
-        return scale_addend(given, args->beta, loops->dtype);
-    }
-
-    /* Narrow dtypes, and a result with no contiguous dimension, go through temporaries. */
-    wki_matrix out = matrix_of(&args->out);
-    bool out_is_usable = has_contiguous_rows(out, args->out.sizes[rank - 1]) || out.row_stride == 1;
-    wki_array arrays[OPERANDS];
+static wk_status multiply_through_temporaries(const wki_matmul_args *args, const wki_loops *loops) {
+    wki_matmul_args usable = *args;
+    wki_array *arrays[OPERANDS] = {&usable.out, &usable.a, &usable.b, &usable.addend};
     int64_t strides[OPERANDS][WK_MAX_RANK];
     void *temporaries[OPERANDS] = {NULL};
     wk_status status = WK_OK;
-    for (int i = 0; i < OPERANDS && status == WK_OK; i++) {
-        arrays[i] = given[i];
-        if (wki_array_present(&given[i]) && (given[i].dtype != loops->dtype || (i == OUT && !out_is_usable))) {
-            temporaries[i] = replace_with_temporary(&arrays[i], strides[i], loops);
+    for (int i = 0; i < (has_addend(args) ? OPERANDS : ADDEND) && status == WK_OK; i++) {
+        wki_array given = *arrays[i];
+        if (i == OUT || given.dtype != loops->dtype) {
+            temporaries[i] = replace_with_temporary(arrays[i], strides[i], loops);
             status = temporaries[i] ? WK_OK : WK_ERROR_MEMORY;
         }
         if (temporaries[i] && i != OUT) {
-            copy_array(&arrays[i], &given[i], loops->dtype);
+            copy_array(arrays[i], &given, loops->dtype);
         }
     }
     if (status == WK_OK) {
-        status = multiply(arrays, args->alpha, args->beta);
+        status = multiply(&usable);
     }
-    if (status == WK_OK && temporaries[OUT]) {
-        copy_array(&args->out, &arrays[OUT], loops->dtype);
+    if (status == WK_OK) {
+        copy_array(&args->out, &usable.out, loops->dtype);
     }
     for (int i = 0; i < OPERANDS; i++) {
         wki_free(temporaries[i]);
     }
     return status;
+}
+
+/* With an inner size of 0, out = beta * addend. */
+static wk_status scale_addend(const wki_matmul_args *args, wk_dtype compute) {
+    double factor = has_addend(args) ? args->beta : 0;
+    const int64_t none = 0;
+    wki_array number = {.data = &factor, .sizes = &none, .strides = &none, .dtype = WK_F64};
+    wki_map_job job = {args->out, {has_addend(args) ? args->addend : number, number}, compute};
+    return wki_cpu_map(WKI_FORMULA_MUL, 0, &job, 1);
+}
+
+wk_status wki_cpu_matmul(const wki_matmul_args *args) {
+    const wki_loops *loops = wki_loops_for[args->out.dtype];
+    int last = args->out.rank - 1;
+    if (wki_array_numel(&args->out) == 0) {
+        return WK_OK;
+    }
+    if (args->a.sizes[last] == 0) {
+        return scale_addend(args, loops->dtype);
+    }
+    wki_matrix out = matrix_of(&args->out);
+    bool has_contiguous_dim = has_contiguous_rows(out, args->out.sizes[last]) || out.row_stride == 1;
+    return args->out.dtype == loops->dtype && has_contiguous_dim ? multiply(args)
+                                                                 : multiply_through_temporaries(args, loops);
 }

@@ -147,7 +147,9 @@ wk_status wki_cpu_reduce(wki_reduce_kind kind, const wki_array *out, const wki_a
     if (wki_array_numel(out) == 0) {
         return WK_OK;
     }
-    reduction r = {.kind = kind, .divisor = divisor};
+    reduction r;
+    r.kind = kind;
+    r.divisor = divisor;
     plan(&r, out, in, dims);
     if (r.chunks > 1) {
         r.partials = wki_alloc_array((size_t)(r.chunks * r.results), sizeof(wki_wide) + sizeof(int64_t));

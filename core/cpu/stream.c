@@ -138,16 +138,25 @@ void wki_stream_write(const wki_stream *stream, int64_t position, int64_t count,
     transfer(stream, position, count, (char *)values, true);
 }
 
-/* A vector or a single element, as most such arrays are, takes less time to move than a stream does to open. */
-static bool is_one_run(const wki_array *array, int64_t *stride) {
-    *stride = array->rank == 1 ? array->strides[0] : 1;
-    return array->rank <= 1 && wki_array_numel(array) > 0;
+/* Elements that lie evenly spaced along one dimension, as those of most such arrays do, take less time to move than a
+ * stream does to open. Returns how many they are, or 0 for any other array. */
+static inline int64_t as_one_run(const wki_array *array, int64_t *stride) {
+    int64_t count = 1;
+    *stride = 1;
+    for (int d = 0; d < array->rank; d++) {
+        if (array->sizes[d] != 1) {
+            count = count == 1 ? array->sizes[d] : 0;
+            *stride = array->strides[d];
+        }
+    }
+    return count;
 }
 
 void wki_array_load(const wki_array *array, wk_dtype compute, void *values) {
     int64_t stride;
-    if (is_one_run(array, &stride)) {
-        wki_loops_for[compute]->load(values, array->data, array->dtype, stride, wki_array_numel(array));
+    int64_t count = as_one_run(array, &stride);
+    if (count > 0) {
+        wki_loops_for[compute]->load(values, array->data, array->dtype, stride, count);
         return;
     }
     wki_stream stream;
@@ -157,8 +166,11 @@ void wki_array_load(const wki_array *array, wk_dtype compute, void *values) {
 
 void wki_array_store(const wki_array *array, wk_dtype compute, const void *values) {
     int64_t stride;
-    if (is_one_run(array, &stride) && array->data != values) {
-        wki_loops_for[compute]->store(array->data, array->dtype, stride, values, wki_array_numel(array));
+    int64_t count = as_one_run(array, &stride);
+    if (count > 0) {
+        if (array->data != values) {
+            wki_loops_for[compute]->store(array->data, array->dtype, stride, values, count);
+        }
         return;
     }
     wki_stream stream;

@@ -65,7 +65,8 @@ static wk_ints folded(const wk_ints *shape) {
 /* Dense in the model's order of dimensions, if that leaves the rows contiguous and lets it be folded. */
 static wki_geometry laid_out_like(const wk_ints *shape, const wk_tensor *model) {
     const wki_geometry *models[] = {&model->geometry};
-    wki_geometry geometry = wki_dense_like(shape, models, 1);
+    wki_geometry geometry;
+    wki_make_dense_like(&geometry, shape, models, 1);
     wki_geometry unused;
     wk_ints four = folded(shape);
     bool serves = geometry.strides[shape->n - 1] == 1 && wki_try_view(&geometry, &four, &unused);

@@ -50,7 +50,8 @@ wk_status wki_plan_elementwise(wki_call *call) {
     if (wki_check_shape(&shape)) {
         return wk_error();
     }
-    wki_geometry geometry = wki_dense_like(&shape, models, model_count);
+    wki_geometry geometry;
+    wki_make_dense_like(&geometry, &shape, models, model_count);
     return wki_result(call, &geometry, rule == WKI_TO_BOOL ? WK_BOOL : dtype);
 }
 

@@ -10,8 +10,7 @@ static wk_tensor *make(const char *name, wk_ints shape, const double *value, wk_
     wk_tensor *t = NULL;
     if (!wk_error() && !wki_check_shape(&shape) && !wki_check_dtype(dtype) &&
         !(value && wki_check_fits(*value, dtype))) {
-        wki_geometry geometry = wki_row_major(&shape);
-        t = wki_new(&geometry, dtype, device);
+        t = wki_new_row_major(&shape, dtype, device);
         t = value ? wki_fill_elements(t, *value) : t;
     }
     wki_leave(entered);

@@ -12,9 +12,8 @@ typedef struct {
     wki_geometry geometry;
 } operand;
 
-static operand operand_of(const wk_tensor *t) {
-    return (operand){t, t->geometry};
-}
+/* A copy for `multiply` to change, which lasts to the end of the block. */
+#define OPERAND_OF(t) (&(operand){t, (t)->geometry})
 
 static wk_ints folded_shape(const wk_ints *shape) {
     int64_t rows = 1;
@@ -31,37 +30,37 @@ static wk_status fold(operand *out, operand *a) {
     wk_ints a_shape = folded_shape(&a->geometry.shape);
     if (wki_try_view(&out->geometry, &out_shape, &out->geometry) &&
         !wki_try_view(&a->geometry, &a_shape, &a->geometry)) {
-        wki_geometry row_major = wki_row_major(wki_shape(a->tensor));
-        a->tensor = wki_copy_elements(wki_new(&row_major, a->tensor->dtype, a->tensor->storage->device), a->tensor);
+        const wk_tensor *t = a->tensor;
+        a->tensor = wki_copy_elements(wki_new_row_major(wki_shape(t), t->dtype, t->storage->device), t);
         a->geometry = wki_row_major(&a_shape);
     }
     return wk_error();
 }
 
 /* out = alpha * a b + beta * addend. Vectors become matrices, and the leading dimensions are folded or lined up. */
-static wk_status multiply(const wk_tensor *result, operand a, operand b, const wk_tensor *addend, double beta,
+static wk_status multiply(const wk_tensor *result, operand *a, operand *b, const wk_tensor *addend, double beta,
                           double alpha) {
-    operand out = operand_of(result);
-    if (b.geometry.shape.n == 1) {
-        wki_insert_dim(&b.geometry, 1, 1, 1);
-        wki_insert_dim(&out.geometry, out.geometry.shape.n, 1, 1);
+    operand *out = OPERAND_OF(result);
+    if (b->geometry.shape.n == 1) {
+        wki_insert_dim(&b->geometry, 1, 1, 1);
+        wki_insert_dim(&out->geometry, out->geometry.shape.n, 1, 1);
     }
-    if (a.geometry.shape.n == 1) {
-        wki_insert_dim(&a.geometry, 0, 1, 1);
-        wki_insert_dim(&out.geometry, out.geometry.shape.n - 1, 1, 1);
+    if (a->geometry.shape.n == 1) {
+        wki_insert_dim(&a->geometry, 0, 1, 1);
+        wki_insert_dim(&out->geometry, out->geometry.shape.n - 1, 1, 1);
     }
-    if (a.geometry.shape.n > 2 && b.geometry.shape.n == 2 && fold(&out, &a)) {
+    if (a->geometry.shape.n > 2 && b->geometry.shape.n == 2 && fold(out, a)) {
         return wk_error();
     }
-    while (a.geometry.shape.n < out.geometry.shape.n) {
-        wki_insert_dim(&a.geometry, 0, 1, 0);
+    while (a->geometry.shape.n < out->geometry.shape.n) {
+        wki_insert_dim(&a->geometry, 0, 1, 0);
     }
-    while (b.geometry.shape.n < out.geometry.shape.n) {
-        wki_insert_dim(&b.geometry, 0, 1, 0);
+    while (b->geometry.shape.n < out->geometry.shape.n) {
+        wki_insert_dim(&b->geometry, 0, 1, 0);
     }
-    wki_matmul_args args = {.out = wki_array_as(out.tensor, &out.geometry),
-                            .a = wki_array_as(a.tensor, &a.geometry),
-                            .b = wki_array_as(b.tensor, &b.geometry),
+    wki_matmul_args args = {.out = wki_array_as(out->tensor, &out->geometry),
+                            .a = wki_array_as(a->tensor, &a->geometry),
+                            .b = wki_array_as(b->tensor, &b->geometry),
                             .addend = wki_array_of(addend),
                             .alpha = alpha,
                             .beta = beta};
@@ -120,7 +119,7 @@ static wk_status plan_matmul(wki_call *call) {
 }
 
 static wk_status run_matmul(const wki_call *call) {
-    return multiply(call->outputs[0], operand_of(call->inputs.v[0]), operand_of(call->inputs.v[1]), NULL, 0, 1);
+    return multiply(call->outputs[0], OPERAND_OF(call->inputs.v[0]), OPERAND_OF(call->inputs.v[1]), NULL, 0, 1);
 }
 
 static wk_tensor *matmul_gradient(const wki_backward *b, size_t input) {
@@ -177,7 +176,7 @@ static wk_status plan_addmm(wki_call *call) {
 
 static wk_status run_addmm(const wki_call *call) {
     const addmm_attributes *scales = call->attributes;
-    return multiply(call->outputs[0], operand_of(call->inputs.v[1]), operand_of(call->inputs.v[2]),
+    return multiply(call->outputs[0], OPERAND_OF(call->inputs.v[1]), OPERAND_OF(call->inputs.v[2]),
                     scales->beta == 0 ? NULL : call->inputs.v[0], scales->beta, scales->alpha);
 }
 
@@ -229,20 +228,19 @@ static wk_status plan_linear(wki_call *call) {
 }
 
 static wk_status run_linear(const wki_call *call) {
-    operand weight = operand_of(call->inputs.v[1]);
-    wki_swap_dims(&weight.geometry, 0, 1);
-    return multiply(call->outputs[0], operand_of(call->inputs.v[0]), weight, call->inputs.v[2], 1, 1);
+    operand *weight = OPERAND_OF(call->inputs.v[1]);
+    wki_swap_dims(&weight->geometry, 0, 1);
+    return multiply(call->outputs[0], OPERAND_OF(call->inputs.v[0]), weight, call->inputs.v[2], 1, 1);
 }
 
 /* Where nothing is recorded, a product of two matrices needs no view and no call of its own. */
 static wk_tensor *unrecorded_linear_gradient(const wki_backward *b, size_t input) {
-    operand grad = operand_of(b->grad);
+    operand *grad = OPERAND_OF(b->grad);
     if (input == 1) {
-        wki_swap_dims(&grad.geometry, 0, 1);
+        wki_swap_dims(&grad->geometry, 0, 1);
     }
-    wki_geometry geometry = wki_row_major(wki_input_shape(b, input));
-    wk_tensor *result = wki_new(&geometry, b->grad->dtype, b->grad->storage->device);
-    return result && multiply(result, grad, operand_of(b->in[1 - input]), NULL, 0, 1) == WK_OK ? result : NULL;
+    wk_tensor *result = wki_new_row_major(wki_input_shape(b, input), b->grad->dtype, b->grad->storage->device);
+    return result && multiply(result, grad, OPERAND_OF(b->in[1 - input]), NULL, 0, 1) == WK_OK ? result : NULL;
 }
 
 static wk_tensor *linear_gradient(const wki_backward *b, size_t input) {

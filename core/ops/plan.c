@@ -53,13 +53,15 @@ wk_status wki_result_row_major(wki_call *call, wk_ints shape, wk_dtype dtype) {
     if (wki_check_shape(&shape)) {
         return wk_error();
     }
-    wki_geometry geometry = wki_row_major(&shape);
+    wki_geometry geometry;
+    wki_make_row_major(&geometry, &shape);
     return wki_result(call, &geometry, dtype);
 }
 
 wk_status wki_result_like(wki_call *call, const wk_tensor *model, wk_dtype dtype) {
     const wki_geometry *models[] = {&model->geometry};
-    wki_geometry geometry = wki_dense_like(wki_shape(model), models, 1);
+    wki_geometry geometry;
+    wki_make_dense_like(&geometry, wki_shape(model), models, 1);
     return wki_result(call, &geometry, dtype);
 }
 

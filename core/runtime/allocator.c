@@ -87,7 +87,7 @@ static void empty_cache(void) {
     }
 }
 
-static void give_back(header *block) {
+static inline void give_back(header *block) {
     pool.live -= block->bytes;
     bool same_source = block->origin.release == pool.origin.release && block->origin.user == pool.origin.user;
     if (block->size_class != UNCACHED && same_source && is_caching()) {

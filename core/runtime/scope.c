@@ -34,12 +34,14 @@ static pthread_key_t exit_key;
 static bool have_exit_key;
 
 static inline void pop_to(size_t mark) {
+    bool deferred = wki_defer_frees(true);
     while (stack.count > mark) {
         entry top = stack.entries[--stack.count];
         if (top.drop) {
             top.drop(top.object);
         }
     }
+    wki_defer_frees(deferred);
 }
 
 static void end_root_scope(void *unused) {

@@ -28,21 +28,25 @@ static void switch_traps(bool is_in_call) {
     }
 }
 
-static void note_change(wki_switch_cause cause) {
-    switch_traps(wki_running_site.name != NULL);
+/* `was_in_call` is from before the running site changed. */
+static inline void note_change(bool was_in_call, wki_switch_cause cause) {
+    bool is_in_call = wki_running_site.name != NULL;
+    if (is_in_call != was_in_call) {
+        switch_traps(is_in_call);
+    }
     /* The user's own code, between calls or in a callback, sees all that was freed as free. */
-    wki_defer_frees(wki_running_site.name != NULL);
+    wki_defer_frees(is_in_call);
     if (wki_may_be_profiling()) {
         wki_profile_switch(&wki_running_site, cause);
     }
 }
 
-static bool enter(const char *name, const char *suffix, const void *caller, wki_switch_cause cause) {
+static inline bool enter(const char *name, const char *suffix, const void *caller, wki_switch_cause cause) {
     if (wki_running_site.name) {
         return false;
     }
     wki_running_site = (wki_site){name, suffix, wki_running_site.path, caller};
-    note_change(cause);
+    note_change(false, cause);
     return true;
 }
 
@@ -61,20 +65,21 @@ bool wki_enter(const char *name, const void *caller) {
 void wki_leave(bool entered) {
     if (entered) {
         wki_running_site.name = NULL;
-        note_change(WKI_CALL_GOES_ON);
+        note_change(true, WKI_CALL_GOES_ON);
     }
 }
 
 wki_site wki_swap_site(wki_site site) {
     wki_site before = wki_running_site;
     wki_running_site = site;
-    note_change(WKI_CALL_STARTS);
+    note_change(before.name != NULL, WKI_CALL_STARTS);
     return before;
 }
 
 void wki_restore_site(wki_site site) {
+    bool was_in_call = wki_running_site.name != NULL;
     wki_running_site = site;
-    note_change(WKI_CALL_GOES_ON);
+    note_change(was_in_call, WKI_CALL_GOES_ON);
 }
 
 wki_site wki_suspend(void) {

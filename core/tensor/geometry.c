@@ -2,6 +2,7 @@
 #include "core/tensor/geometry.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "core/runtime/error.h"
 
@@ -92,19 +93,26 @@ bool wki_broadcasts_to(const wk_ints *shape, const wk_ints *target) {
 }
 
 /* `order` lists the dimensions from the innermost out. */
-static wki_geometry dense_in_order(const wk_ints *shape, const int *order) {
-    wki_geometry g = {.shape = *shape};
+static void dense_in_order(wki_geometry *g, const wk_ints *shape, const int *order) {
+    g->shape = *shape;
+    g->offset = 0;
+    memset(g->strides, 0, sizeof g->strides);
     int64_t stride = 1;
     for (int i = 0; i < shape->n; i++) {
         int d = order ? order[i] : shape->n - 1 - i;
-        g.strides[d] = stride;
+        g->strides[d] = stride;
         stride *= shape->v[d] ? shape->v[d] : 1;
     }
-    return g;
+}
+
+void wki_make_row_major(wki_geometry *g, const wk_ints *shape) {
+    dense_in_order(g, shape, NULL);
 }
 
 wki_geometry wki_row_major(const wk_ints *shape) {
-    return dense_in_order(shape, NULL);
+    wki_geometry g;
+    wki_make_row_major(&g, shape);
+    return g;
 }
 
 /* 0 where the model is broadcast, or too short, to have an opinion. */
@@ -125,7 +133,7 @@ static int compare_dims(const wki_geometry *const *models, size_t count, int ran
     return 0;
 }
 
-wki_geometry wki_dense_like(const wk_ints *shape, const wki_geometry *const *models, size_t count) {
+void wki_make_dense_like(wki_geometry *g, const wk_ints *shape, const wki_geometry *const *models, size_t count) {
     int order[WK_MAX_RANK];
     for (int i = 0; i < shape->n; i++) {
         order[i] = shape->n - 1 - i;
@@ -143,34 +151,37 @@ wki_geometry wki_dense_like(const wk_ints *shape, const wki_geometry *const *mod
             }
         }
     }
-    return dense_in_order(shape, order);
+    dense_in_order(g, shape, order);
 }
 
 bool wki_try_view(const wki_geometry *g, const wk_ints *shape, wki_geometry *view) {
-    wki_geometry result = wki_row_major(shape);
-    result.offset = g->offset;
-    if (wki_numel(shape) > 0) {
-        /* From the innermost out, each new dimension takes its share of a run: `left` evenly spaced elements. A run
-         * grows by the next old dimension only where that one continues its spacing. */
-        int old = g->shape.n - 1;
-        int64_t left = 1;
-        int64_t stride = 1;
-        for (int d = shape->n - 1; d >= 0; d--) {
-            for (; left % shape->v[d] != 0; old--) {
-                if (g->shape.v[old] == 1) {
-                    continue;
-                }
-                if (left == 1) {
-                    stride = g->strides[old];
-                } else if (g->strides[old] != stride * left) {
-                    return false;
-                }
-                left *= g->shape.v[old];
+    int64_t offset = g->offset;
+    if (wki_is_row_major(g)) {
+        wki_make_row_major(view, shape);
+        view->offset = offset;
+        return true;
+    }
+    /* From the innermost out, each new dimension takes its share of a run: `left` evenly spaced elements. A run grows
+     * by the next old dimension only where that one continues its spacing. */
+    wki_geometry result = {.shape = *shape, .offset = offset};
+    int old = g->shape.n - 1;
+    int64_t left = 1;
+    int64_t stride = 1;
+    for (int d = shape->n - 1; d >= 0; d--) {
+        for (; left % shape->v[d] != 0; old--) {
+            if (g->shape.v[old] == 1) {
+                continue;
             }
-            result.strides[d] = stride;
-            stride *= shape->v[d];
-            left /= shape->v[d];
+            if (left == 1) {
+                stride = g->strides[old];
+            } else if (g->strides[old] != stride * left) {
+                return false;
+            }
+            left *= g->shape.v[old];
         }
+        result.strides[d] = stride;
+        stride *= shape->v[d];
+        left /= shape->v[d];
     }
     *view = result;
     return true;

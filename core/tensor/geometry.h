@@ -41,10 +41,15 @@ static inline bool wki_same_shape(const wk_ints *a, const wk_ints *b) {
 wk_status wki_broadcast(wk_ints *shape, const wk_ints *other);
 bool wki_broadcasts_to(const wk_ints *shape, const wk_ints *target);
 
-wki_geometry wki_row_major(const wk_ints *shape);
+/* These two fill a geometry where it is. Returning one copies it, and reading many small writes back at once stalls the
+ * processor for longer than the rest takes. */
+void wki_make_row_major(wki_geometry *g, const wk_ints *shape);
 /* A dense geometry whose dimensions lie in the order that they have in `models`, which broadcast to `shape`. The first
  * model with an opinion on two dimensions decides. */
-wki_geometry wki_dense_like(const wk_ints *shape, const wki_geometry *const *models, size_t count);
+void wki_make_dense_like(wki_geometry *g, const wk_ints *shape, const wki_geometry *const *models, size_t count);
+
+/* For wherever that does not matter. */
+wki_geometry wki_row_major(const wk_ints *shape);
 /* The same elements in row-major order under another shape, if strides can do that. */
 bool wki_try_view(const wki_geometry *g, const wk_ints *shape, wki_geometry *view);
 /* Adds a dimension before `dim`; the rank must leave room. */

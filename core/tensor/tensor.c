@@ -9,7 +9,7 @@
 
 static wk_tensor *fill_handle(wk_tensor *t, wki_storage *storage, wki_version *version, const wki_geometry *geometry,
                               wk_dtype dtype) {
-    /* Around the geometry and not over it: gcc clears a whole handle with a string instruction, which is slow. */
+    /* Around the geometry, which is half of the handle. */
     const size_t after_geometry = offsetof(wk_tensor, geometry) + sizeof t->geometry;
     memset(t, 0, offsetof(wk_tensor, geometry));
     memset((char *)t + after_geometry, 0, sizeof *t - after_geometry);
@@ -53,9 +53,16 @@ wk_tensor *wki_new(const wki_geometry *geometry, wk_dtype dtype, wk_device devic
     return wki_adopt(wki_handle(storage, storage ? wki_version_new() : NULL, geometry, dtype));
 }
 
+wk_tensor *wki_new_row_major(const wk_ints *shape, wk_dtype dtype, wk_device device) {
+    wki_geometry geometry;
+    wki_make_row_major(&geometry, shape);
+    return wki_new(&geometry, dtype, device);
+}
+
 wk_tensor *wki_new_like(const wk_tensor *t, wk_dtype dtype) {
     const wki_geometry *model = &t->geometry;
-    wki_geometry geometry = wki_dense_like(wki_shape(t), &model, 1);
+    wki_geometry geometry;
+    wki_make_dense_like(&geometry, wki_shape(t), &model, 1);
     return wki_new(&geometry, dtype, t->storage->device);
 }
 
@@ -154,17 +161,6 @@ wk_status wki_check_list(wk_tensors list, const char *name) {
         }
     }
     return wk_error();
-}
-
-wki_array wki_array_as(const wk_tensor *t, const wki_geometry *geometry) {
-    /* An empty view's offset can lie past the end of its storage. */
-    size_t skip = (size_t)geometry->offset * wki_dtypes[t->dtype].size;
-    return (wki_array){.data = (char *)t->storage->data + (skip < t->storage->bytes ? skip : 0),
-                       .sizes = geometry->shape.v,
-                       .strides = geometry->strides,
-                       .rank = geometry->shape.n,
-                       .dtype = t->dtype,
-                       .is_number = t->is_number};
 }
 
 wki_array wki_array_of(const wk_tensor *t) {

@@ -49,6 +49,7 @@ struct wk_tensor {
 
 /* Fresh, unset storage for a valid geometry. */
 wk_tensor *wki_new(const wki_geometry *geometry, wk_dtype dtype, wk_device device);
+wk_tensor *wki_new_row_major(const wk_ints *shape, wk_dtype dtype, wk_device device);
 /* Dense, with t's order of dimensions. */
 wk_tensor *wki_new_like(const wk_tensor *t, wk_dtype dtype);
 /* Another handle on t's storage, with no history and not a view. It shares t's version counter. */
@@ -91,6 +92,15 @@ static inline wk_tensor *wki_root(wk_tensor *t) {
 }
 
 /* t's storage under another geometry, which must outlive the array. */
-wki_array wki_array_as(const wk_tensor *t, const wki_geometry *geometry);
+static inline wki_array wki_array_as(const wk_tensor *t, const wki_geometry *geometry) {
+    /* An empty view's offset can lie past the end of its storage. */
+    size_t skip = (size_t)geometry->offset * wki_dtypes[t->dtype].size;
+    return (wki_array){.data = (char *)t->storage->data + (skip < t->storage->bytes ? skip : 0),
+                       .sizes = geometry->shape.v,
+                       .strides = geometry->strides,
+                       .rank = geometry->shape.n,
+                       .dtype = t->dtype,
+                       .is_number = t->is_number};
+}
 
 #endif

@@ -104,6 +104,26 @@ static void run_lines(const inputs *in, results *r) {
     in->cpu->loss->cross_entropy_backward(&loss);
 }
 
+/* Short rows go in groups, which start wherever a thread's share does. */
+static void run_short_losses(const inputs *in, results *r) {
+    enum { CLASSES = 11, SAMPLES = 5003 };
+    wki_array target = new_array(WK_INTS(SAMPLES, 1), WK_I64, ROW_MAJOR);
+    for (int64_t i = 0; i < SAMPLES; i++) {
+        set(&target, i, (double)(i % (CLASSES + 1)));
+    }
+    wki_cross_entropy_args loss = {
+        .logits = viewed(in->x, WK_INTS(SAMPLES, CLASSES, 1), WK_INTS(CLASSES, 1, 1)),
+        .target = target,
+        .loss = take(r, WK_INTS(SAMPLES, 1), WK_F64),
+        .grad_logits = take(r, WK_INTS(SAMPLES, CLASSES, 1), WK_F64),
+        .saved = take(r, WK_INTS(2 * SAMPLES + 1), WK_F64),
+        .reduction = WK_REDUCTION_NONE,
+        .ignore_index = CLASSES,
+    };
+    assert_runs(in->cpu->loss->cross_entropy(&loss));
+    assert_runs(in->cpu->loss->cross_entropy_backward(&loss));
+}
+
 static void run_products(const inputs *in, results *r) {
     const int64_t sizes[][2] = {{37, 150}, {ROWS, 7}, {1, ROWS}, {ROWS, 1}, {2, ROWS}, {ROWS, 21}};
     for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
@@ -140,7 +160,8 @@ static void run_batch_norms(const inputs *in, results *r) {
 }
 
 typedef void kernel_run(const inputs *in, results *r);
-static kernel_run *const runs[] = {run_elementwise, run_reductions, run_lines, run_products, run_batch_norms};
+static kernel_run *const runs[] = {run_elementwise,  run_reductions, run_lines,
+                                   run_short_losses, run_products,   run_batch_norms};
 
 static results run_with(kernel_run *run, const inputs *in, int threads) {
     results r = {new_array(WK_INTS(5LL * ROWS * COLUMNS), WK_F64, ROW_MAJOR), 0};
