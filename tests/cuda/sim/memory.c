@@ -38,7 +38,8 @@ static allocation *slots, *pinned; /* slots are in the order of their addresses 
 static size_t slot_count, pinned_count, arena_used, device_used[SIM_MAX_DEVICES];
 static struct { size_t count, first, last; } free_slots[SIZE_CLASSES];
 
-/* A protection key opens the arena to one thread with one instruction. Without one, mprotect opens it to all. */
+/* A protection key opens the arena to one thread with one instruction. Without one, mprotect opens it to all,
+ * and visits each page to do so. Huge pages make those few, as long as the range never ends inside one. */
 static int protection_key = -1;
 static bool arena_open;
 static struct sigaction earlier_handler;
@@ -49,8 +50,9 @@ bool sim_open_arena(bool open) {
     if (open == was_open || !sim_arena) {
         return was_open;
     }
+    size_t length = (arena_used + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
     int failed = protection_key >= 0 ? pkey_set(protection_key, open ? 0 : PKEY_DISABLE_ACCESS)
-                                     : mprotect(sim_arena, arena_used, open ? PROT_READ | PROT_WRITE : PROT_NONE);
+                                     : mprotect(sim_arena, length, open ? PROT_READ | PROT_WRITE : PROT_NONE);
     if (failed) {
         sim_fault("cannot change the protection of device memory");
     }
@@ -66,7 +68,9 @@ static void on_segmentation_fault(int number, siginfo_t *info, void *context) {
 }
 
 static void create_arena(void) {
-    sim_arena = sim_reserve(SIM_ARENA_BYTES);
+    sim_arena = sim_reserve(SIM_ARENA_BYTES + HUGE_PAGE);
+    sim_arena += -(uintptr_t)sim_arena % HUGE_PAGE;
+    madvise(sim_arena, SIM_ARENA_BYTES, MADV_HUGEPAGE);
     sim_granules = sim_reserve(SIM_ARENA_BYTES / SIM_GRANULE * sizeof(sim_granule));
     arena_used = 4096; /* the first allocation has a guard before it too */
     ASAN_POISON_MEMORY_REGION(sim_arena, arena_used);
