@@ -209,7 +209,7 @@ static void count_visits(void *context, size_t job, int64_t begin, int64_t end) 
 }
 
 TEST(a_list_of_long_and_short_jobs_visits_each_element_once) {
-    const int64_t lengths[] = {3, 2 * WKI_CHUNK + 1, 0, 20000, 700, 4 * WKI_CHUNK + 77, 1, 3 * WKI_CHUNK, 513};
+    const int64_t lengths[] = {3, 2 * WKI_CHUNK + 1, 0, 20000, 700, 4 * WKI_CHUNK + 77, 1, (int64_t)3 * WKI_CHUNK, 513};
     wki_array jobs[COUNT_OF(lengths)];
     for (size_t job = 0; job < COUNT_OF(jobs); job++) {
         jobs[job] = zeros(WK_INTS(lengths[job]));
