@@ -95,7 +95,7 @@ static wk_status seed(request *r) {
 }
 
 static void collect(request *r, const wki_edge *edges) {
-    for (size_t i = 0; i < r->inputs.n && !wk_error(); i++) {
+    for (size_t i = 0; edges && i < r->inputs.n && !wk_error(); i++) {
         const wki_task *task = wki_graph_find(&r->pass.graph, edges[i].node);
         if (!task) {
             continue;

@@ -24,7 +24,7 @@ typedef struct {
     bool logarithm;
 
     wki_stream firsts[OPERANDS]; /* the first element of each line */
-    int64_t lines, width;
+    int64_t lines, length, width;
     char *scratch;
     int64_t panel_bytes;
 } softmax_pass;
@@ -59,8 +59,7 @@ static int panel_count(const softmax_pass *pass) {
 
 static void run_panel(const softmax_pass *pass, const wki_matrix *operands, int64_t columns) {
     const wki_softmax_loops *loops = wki_softmax_loops_for(pass->loops->dtype);
-    wki_softmax_panel panel = {operands[OUT], operands[IN],   operands[RESULT], pass->arrays[IN]->sizes[pass->dim],
-                               columns,       pass->logarithm};
+    wki_softmax_panel panel = {operands[OUT], operands[IN], operands[RESULT], pass->length, columns, pass->logarithm};
     (pass->arrays[RESULT] ? loops->backward : loops->forward)(&panel);
 }
 
@@ -86,7 +85,7 @@ static void run_copied_panels(void *context, int64_t begin, int64_t end, int par
     wki_matrix operands[OPERANDS] = {
         {values, pass->width, 1}, {values, pass->width, 1}, {values + pass->panel_bytes, pass->width, 1}};
     for (int64_t first = begin; first < end; first += pass->width) {
-        wki_grid grid = {pass->arrays[IN]->sizes[pass->dim], wki_min(pass->width, end - first), pass->width};
+        wki_grid grid = {pass->length, wki_min(pass->width, end - first), pass->width};
         for (int i = IN; i < OPERANDS && pass->arrays[i]; i++) {
             transfer(pass, i, first, operands[i].data, grid);
         }
@@ -113,7 +112,6 @@ static wki_order order_of_lines(const softmax_pass *pass) {
 }
 
 static wk_status run_in_panels(softmax_pass *pass) {
-    int64_t length = pass->arrays[IN]->sizes[pass->dim];
     wki_order order = order_of_lines(pass);
     bool in_place = true;
     for (int i = 0; i < OPERANDS && pass->arrays[i]; i++) {
@@ -122,14 +120,14 @@ static wk_status run_in_panels(softmax_pass *pass) {
         in_place =
             in_place && firsts->dtype == pass->loops->dtype && firsts->strides[0] == 1 && firsts->sizes[0] >= FEW;
     }
-    int parts = wki_parts_for(pass->lines / FEW, (double)(pass->lines * length) * SOFTMAX_CYCLES);
+    int parts = wki_parts_for(pass->lines / FEW, (double)(pass->lines * pass->length) * SOFTMAX_CYCLES);
     if (in_place) {
         wki_parallel(pass->lines, parts, run_panels_in_place, pass);
         return WK_OK;
     }
-    pass->width = wki_min(WKI_BLOCK, wki_max(MIN_PANEL_WIDTH, PANEL_VALUES / length / FEW * FEW));
+    pass->width = wki_min(WKI_BLOCK, wki_max(MIN_PANEL_WIDTH, PANEL_VALUES / pass->length / FEW * FEW));
     pass->width = wki_min(pass->width, wki_divide_up(pass->lines, parts));
-    pass->panel_bytes = wki_round_up(length * pass->width * pass->loops->size, WKI_ALIGNMENT);
+    pass->panel_bytes = wki_round_up(pass->length * pass->width * pass->loops->size, WKI_ALIGNMENT);
     pass->scratch = wki_alloc_array((size_t)parts * (size_t)panel_count(pass), (size_t)pass->panel_bytes);
     if (!pass->scratch) {
         return WK_ERROR_MEMORY;
@@ -144,8 +142,9 @@ static wk_status run(const wki_array *out, const wki_array *in, const wki_array 
     if (wki_array_numel(in) == 0) {
         return WK_OK;
     }
-    pass.lines = wki_array_numel(in) / in->sizes[dim];
-    if (pass.lines >= FEW && (in->sizes[dim] < FEW || in->strides[dim] > 1 || out->strides[dim] > 1)) {
+    pass.length = in->sizes[dim];
+    pass.lines = wki_array_numel(in) / pass.length;
+    if (pass.lines >= FEW && (pass.length < FEW || in->strides[dim] > 1 || out->strides[dim] > 1)) {
         return run_in_panels(&pass);
     }
     return wki_for_each_line(
