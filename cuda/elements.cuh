@@ -55,18 +55,6 @@ template <typename To, typename From> HOST_DEVICE To convert(From x) {
     }
 }
 
-/* Two bfloat16 in a word. Newer cards round them in one instruction, which turns any NaN into the same one. */
-DEVICE uint32_t round_pair(float first, float second) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    uint32_t pair;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-    return pair;
-#else
-    auto rounded = [](float x) -> uint32_t { return x != x ? 0x7FFF : wki_float_to_bfloat16(x); };
-    return rounded(first) | rounded(second) << 16;
-#endif
-}
-
 /* Calls body(T()) with the dtype's type: dispatch_floating(dtype, [&](auto zero) { using T = decltype(zero); ... }). */
 template <typename Body> void dispatch_floating(wk_dtype dtype, Body body) {
     if (dtype == WK_F32) {

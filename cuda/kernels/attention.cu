@@ -1,7 +1,5 @@
 /* Attention as batched matrix products around one kernel for the softmax, a bounded chunk of the scores at a time.
- * Backward computes each chunk again. attention_rows.cuh has the kernels, and the matrices' layout. This serves
- * all that attention_fused.cu does not. */
-#include "cuda/kernels/attention_fused.cuh"
+ * Backward computes each chunk again. attention_rows.cuh has the kernels, and the matrices' layout. */
 #include "cuda/kernels/attention_rows.cuh"
 
 namespace {
@@ -233,9 +231,6 @@ template <typename T> void run_backward(Call &call, const wki_attention_args &ar
 
 template <bool IS_BACKWARD> wk_status run(const wki_attention_args *args) {
     Call call(args->out);
-    if (wki_cuda_try_fused_attention(call, *args)) {
-        return call.status;
-    }
     dispatch_floating(args->out.dtype, [&](auto zero) {
         (IS_BACKWARD ? run_backward<decltype(zero)> : run_forward<decltype(zero)>)(call, *args);
     });

@@ -28,22 +28,21 @@ template <typename Value> struct MapJob {
     int64_t packed;
     Input<Value> in[INPUTS];
     Layout<1 + INPUTS> layout; /* of out, then the inputs */
-    int64_t first_block;       /* those before it are done */
 
     HOST_DEVICE int64_t packed_blocks() const {
         return divide_up(packed, BLOCK * PER_THREAD<Value>);
     }
     int64_t blocks() const {
-        return packed_blocks() + divide_up(layout.count - packed, BLOCK) - first_block;
+        return packed_blocks() + divide_up(layout.count - packed, BLOCK);
     }
 };
 
-/* Leaves the results in x[0]. It has no code for formulas of more inputs than x has. */
-template <int TAKEN, int N, typename Value> DEVICE void apply(wki_formula formula, Value (&x)[TAKEN][N], Value p) {
+/* Leaves the results in x[0]. */
+template <int N, typename Value> DEVICE void apply(wki_formula formula, Value (&x)[INPUTS][N], Value p) {
 #define CASE(NAME, function, inputs) \
     case WKI_FORMULA_##NAME: \
-        _Pragma("unroll") for (int i = 0; i < (inputs <= TAKEN ? N : 0); i++) { \
-            x[0][i] = formulas<Value>::function(x[0][i], x[1][i], x[TAKEN - 1][i], p); \
+        _Pragma("unroll") for (int i = 0; i < N; i++) { \
+            x[0][i] = formulas<Value>::function(x[0][i], x[1][i], x[2][i], p); \
         } \
         return;
     switch (formula) {
@@ -162,7 +161,7 @@ __global__ void __launch_bounds__(BLOCK, 4)
     map_kernel(wki_formula formula, Value parameter, const __grid_constant__ MapJob<Value> only,
                Jobs<MapJob<Value>> several) {
     const MapJob<Value> *job = &only;
-    int64_t block = only.first_block + blockIdx.x;
+    int64_t block = blockIdx.x;
     if (several.count > 0) {
         const auto &entry = several.find(block);
         job = &entry.job;
@@ -173,79 +172,6 @@ __global__ void __launch_bounds__(BLOCK, 4)
         map_packs(*job, formula, parameter, block);
     } else if (position < job->layout.count) {
         map_element(*job, formula, parameter, position);
-    }
-}
-
-/* Mixed precision spends its time in long runs of bfloat16, whose packs are half the bytes. It takes twice as many of
- * them to fill the bus, and the registers hold those only for two inputs with no strides. */
-constexpr int RUN_PACKS = 4, RUN_WIDTH = PACK_WIDTH<float>, RUN_INPUTS = 2;
-constexpr int RUN_STEP = BLOCK * RUN_WIDTH, RUN_BLOCK = RUN_PACKS * RUN_STEP;
-constexpr int RUN_RESIDENT = 4; /* blocks on a multiprocessor */
-
-template <typename Body> DEVICE void with_run_type(wk_dtype dtype, Body body) {
-    if (dtype == WK_BF16) {
-        body(bfloat16());
-    } else {
-        body(float());
-    }
-}
-
-DEVICE void store_run(float *data, const float *x) {
-    store_values<RUN_WIDTH>(data, x);
-}
-
-/* Rounding in pairs is quicker, but a copy must keep a NaN's bits. */
-DEVICE void store_run(bfloat16 *data, const float *x) {
-    if (isnan((x[0] + x[1]) + (x[2] + x[3]))) {
-        store_values<RUN_WIDTH>(data, x);
-    } else {
-        store_pack<2>(reinterpret_cast<uint32_t *>(data), {round_pair(x[0], x[1]), round_pair(x[2], x[3])});
-    }
-}
-
-/* Whole blocks only. */
-__global__ void __launch_bounds__(BLOCK, RUN_RESIDENT)
-    map_runs(wki_formula formula, float parameter, const __grid_constant__ MapJob<float> job) {
-    int64_t first = static_cast<int64_t>(blockIdx.x) * RUN_BLOCK + threadIdx.x * RUN_WIDTH;
-    float x[RUN_INPUTS][RUN_PACKS * RUN_WIDTH];
-#pragma unroll
-    for (int a = 0; a < RUN_INPUTS; a++) {
-        const Input<float> &in = job.in[a];
-        if (!in.data) {
-#pragma unroll
-            for (float &value : x[a]) {
-                value = in.number;
-            }
-            continue;
-        }
-        with_run_type(in.dtype, [&](auto zero) {
-            const auto *data = static_cast<const decltype(zero) *>(in.data) + first;
-#pragma unroll
-            for (int k = 0; k < RUN_PACKS; k++) {
-                load_values<RUN_WIDTH>(x[a] + k * RUN_WIDTH, data + k * RUN_STEP);
-            }
-        });
-    }
-    apply(formula, x, parameter);
-    with_run_type(job.out_dtype, [&](auto zero) {
-#pragma unroll
-        for (int k = 0; k < RUN_PACKS; k++) {
-            store_run(static_cast<decltype(zero) *>(job.out) + first + k * RUN_STEP, x[0] + k * RUN_WIDTH);
-        }
-    });
-}
-
-/* Launches the whole blocks of a job that is one run in each array and fills the device, and leaves it the rest. */
-void launch_runs(Call &call, wki_formula formula, float parameter, MapJob<float> &job) {
-    int64_t blocks = job.packed / RUN_BLOCK;
-    bool suits = input_counts[formula] <= RUN_INPUTS && blocks >= RUN_RESIDENT * call.multiprocessors &&
-                 job.layout.is_contiguous(0) && job.out_dtype != WK_BOOL;
-    for (int a = 0; a < RUN_INPUTS; a++) {
-        suits = suits && (!job.in[a].data || (job.layout.is_contiguous(1 + a) && job.in[a].dtype != WK_BOOL));
-    }
-    if (suits) {
-        call.launch(map_runs, {blocks}, formula, parameter, job);
-        job.first_block = blocks * (RUN_PACKS / PACKS<float>);
     }
 }
 
@@ -294,7 +220,7 @@ wk_dtype compute_dtype_of(wk_dtype dtype) {
 template <typename Value> struct Batch {
     MapJob<Value> only = {};
     Jobs<MapJob<Value>> several = {};
-    int64_t blocks = 0; /* of those */
+    int64_t blocks = 0;
 
     static bool takes(wki_formula formula, const wki_map_job &job) {
         /* A dtype's own compute type holds each of its values exactly, so a copy through it keeps the bits. */
@@ -313,6 +239,7 @@ template <typename Value> struct Batch {
         }
         if (taken == 1) {
             only = prepare<Value>(*last, input_counts[formula]);
+            blocks = only.blocks();
         } else if (taken > 1) {
             JobList<MapJob<Value>> list(call, taken);
             for (size_t j = 0; j < count; j++) {
@@ -326,11 +253,8 @@ template <typename Value> struct Batch {
         }
     }
 
-    void launch(Call &call, wki_formula formula, double parameter) {
-        if constexpr (std::is_same_v<Value, float>) {
-            launch_runs(call, formula, convert<Value>(parameter), only);
-        }
-        call.launch(map_kernel<Value>, {blocks + only.blocks()}, formula, convert<Value>(parameter), only, several);
+    void launch(Call &call, wki_formula formula, double parameter) const {
+        call.launch(map_kernel<Value>, {blocks}, formula, convert<Value>(parameter), only, several);
     }
 };
 

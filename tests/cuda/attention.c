@@ -51,69 +51,6 @@ TEST_EACH(attention_in_chunks_is_like_the_cpu, COUNT_OF(cases)) {
     assert_like_cpu(attend, ((wk_tensors){in, c->mask.n ? 4 : 3}), (void *)c, tolerances[c->dtype]);
 }
 
-typedef struct {
-    attention_case sizes;
-    int64_t width, value_width;
-} fused_case;
-
-static const fused_case fused_cases[] = {
-    {{1, 1, 1, 150, 150, .is_causal = true}, 64, 64}, /* whole tiles, tiles on the diagonal, and a tail */
-    {{2, 4, 2, 19, 70, .is_causal = false}, 8, 24},   /* groups of heads */
-    {{1, 2, 1, 70, 21, .is_causal = true}, 72, 128},  /* the wide kernels; more queries than keys */
-    {{1, 1, 1, 1, 135, .is_causal = true}, 16, 8},    /* keys that no query sees */
-};
-
-static void make_heads(const fused_case *c, wk_tensor **in) {
-    attention_case sizes = c->sizes;
-    sizes.dtype = WK_BF16;
-    in[0] = random_heads(&sizes, sizes.heads, sizes.queries, c->width);
-    in[1] = random_heads(&sizes, sizes.key_heads, sizes.keys, c->width);
-    in[2] = random_heads(&sizes, sizes.key_heads, sizes.keys, c->value_width);
-}
-
-TEST_EACH(fused_attention_is_like_the_cpu, COUNT_OF(fused_cases)) {
-    wk_tensor *in[3];
-    make_heads(&fused_cases[_i], in);
-    assert_like_cpu(attend, ((wk_tensors){in, 3}), (void *)&fused_cases[_i].sizes, 1e-2);
-    ck_assert_uint_eq(sim_get_counters().products, 0);
-}
-
-/* The sum's gradient has strides of 0. */
-static wk_tensor *sum_of_attention(wk_tensors in, void *user) {
-    return wk_sum(attend(in, user));
-}
-
-TEST_EACH(fused_attention_gives_any_one_gradient_from_an_upstream_of_any_layout, 6) {
-    const fused_case c = {{1, 2, 2, 5, 9, .is_causal = false}, _i < 3 ? 8 : 72, 8};
-    wk_tensor *in[3];
-    make_heads(&c, in);
-    for (int i = 0; i < 3; i++) {
-        wk_requires_grad_(in[i], i == _i % 3);
-    }
-    assert_like_cpu(sum_of_attention, ((wk_tensors){in, 3}), (void *)&c.sizes, 1e-2);
-    ck_assert_uint_eq(sim_get_counters().products, 0);
-}
-
-/* One query's scores are all huge, minus infinity or NaN, and the others must not notice. */
-TEST_EACH(fused_attention_takes_extreme_scores_as_the_cpu_does, 3) {
-    const fused_case c = {{1, 1, 1, 3, 70, .is_causal = false}, 8, 8};
-    wk_tensor *in[3];
-    make_heads(&c, in);
-    wk_tensor *query = wk_detach(in[0]);
-    wk_fill_(wk_select(wk_select(query, 3, 0), 2, 1), (const double[]){1e30, -INFINITY, NAN}[_i]);
-    wk_tensor *key = wk_detach(in[1]);
-    wk_copy_(wk_select(key, 3, 0), wk_linspace(1, 2, 70, WK_BF16, WK_CPU));
-    assert_like_cpu(attend, WK_TENSORS(query, key, wk_detach(in[2])), (void *)&c.sizes, 1e-2);
-    ck_assert_uint_eq(sim_get_counters().products, 0);
-}
-
-TEST(heads_that_are_not_aligned_go_through_cublas) {
-    const attention_case c = {0};
-    wk_tensor *x = wk_slice(wk_randn(WK_INTS(5, 16), WK_BF16, WK_CPU, NULL), 1, 1, 9, 1);
-    assert_like_cpu(attend, WK_TENSORS(x, x, x), (void *)&c, 1e-2);
-    ck_assert_uint_gt(sim_get_counters().products, 0);
-}
-
 TEST(attention_keeps_to_its_workspace_and_takes_all_heads_in_one_product) {
     sim_get_settings()->multiprocessors = 1;
     wk_tensor *many = wk_transpose(wk_ones(WK_INTS(5, 8, 3, 4), WK_F32, GPU), 1, 2);

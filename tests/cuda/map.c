@@ -12,9 +12,8 @@ static wk_tensor *sample(wk_ints shape, wk_dtype dtype) {
 
 static wk_tensor *run_formula(wk_tensors in, void *formula) {
     wk_tensor *out = wk_empty_like(in.v[0]);
-    wk_dtype compute = wk_dtype_of(out) == WK_BF16 ? WK_F32 : wk_dtype_of(out);
     wki_map_job job = {
-        wki_array_of(out), {wki_array_of(in.v[0]), wki_array_of(in.v[1]), wki_array_of(in.v[2])}, compute};
+        wki_array_of(out), {wki_array_of(in.v[0]), wki_array_of(in.v[1]), wki_array_of(in.v[2])}, wk_dtype_of(out)};
     wki_backend_for(wk_device_of(out))->map(*(wki_formula *)formula, 2, &job, 1);
     return out;
 }
@@ -26,32 +25,6 @@ TEST_EACH(every_formula_gives_the_cpus_values_in_packs, 3) {
     for (wki_formula formula = 0; formula < (dtype == WK_I64 ? WKI_FORMULA_DIV : WKI_FORMULA_COUNT); formula++) {
         assert_like_cpu(run_formula, WK_TENSORS(a, b, c), &formula, dtype == WK_F32 ? 1e-6 : 1e-14);
     }
-}
-
-/* With one multiprocessor, this is a few whole blocks of the kernel for runs, and a rest of packs and elements. */
-enum { RUN = 4 * 4096 + 2048 + 7 };
-
-TEST_EACH(every_formula_gives_the_cpus_values_in_long_runs, 2) {
-    sim_get_settings()->multiprocessors = 1;
-    wk_dtype dtype = _i ? WK_BF16 : WK_F32;
-    wk_tensor *a = sample(WK_INTS(RUN), dtype), *b = sample(WK_INTS(RUN), _i ? WK_F32 : WK_BF16);
-    for (wki_formula formula = 0; formula < WKI_FORMULA_COUNT; formula++) {
-        assert_like_cpu(run_formula, WK_TENSORS(a, b, a), &formula, _i ? 0x1p-8 : 1e-6);
-    }
-    wk_tensor *twin = test_twin(a, GPU);
-    sim_counters start = sim_get_counters();
-    wk_mul_scalar_(twin, 3);
-    ck_assert_uint_eq(sim_counters_since(start).launches, 2);
-    assert_equal(twin, wk_mul_scalar(a, 3));
-}
-
-TEST(a_copy_keeps_the_bits_of_every_bfloat16) {
-    static uint16_t bits[1 << 16], copied[1 << 16];
-    for (size_t i = 0; i < COUNT_OF(bits); i++) {
-        bits[i] = (uint16_t)(i * 40503U); /* an odd factor gives each once, and puts NaNs among numbers */
-    }
-    wk_to_array(wk_clone(wk_from_array(bits, WK_INTS(COUNT_OF(bits)), WK_BF16, GPU)), copied, COUNT_OF(bits), WK_BF16);
-    ck_assert_mem_eq(copied, bits, sizeof bits);
 }
 
 static wk_tensor *copy(wk_tensors in, void *user) {

@@ -176,6 +176,4 @@ template <typename A, typename B> SIM_INLINE std::common_type_t<A, B> max(A a, B
     return y > x || x != x ? y : x;
 }
 
-#include "tests/cuda/sim/tensor_cores.cuh"
-
 #endif

@@ -23,9 +23,6 @@ typedef struct {
 
 typedef struct {
     unsigned ready, meeting; /* of lanes */
-    /* Exchanges take these in turn, since one lane may come to the next before another has read the last. */
-    sim_offer offers[2][SIM_WARP];
-    unsigned exchanges;
 } warp;
 
 static struct {
@@ -219,7 +216,7 @@ static void try_to_meet(unsigned w, sim_warp_op op, unsigned mask) {
             sim_fault("lanes of warp %u wait in two different warp functions", w);
         }
     }
-    for (unsigned rest = op == SIM_SYNC || op == SIM_EXCHANGE ? 0 : mask; rest; rest &= rest - 1) {
+    for (unsigned rest = op == SIM_SYNC ? 0 : mask; rest; rest &= rest - 1) {
         thread *t = &lanes[__builtin_ctz(rest)];
         /* What comes from a lane outside the mask is undefined: here, NaN. */
         t->result = op >= SIM_BALLOT ? combine(lanes, t) : mask >> t->source & 1 ? lanes[t->source].value : -1;
@@ -227,7 +224,6 @@ static void try_to_meet(unsigned w, sim_warp_op op, unsigned mask) {
     if (op == SIM_SYNC) {
         sim_note_warp_barrier(w, mask);
     }
-    warps[w].exchanges += op == SIM_EXCHANGE;
     warps[w].meeting &= ~mask;
     wake(w, mask);
 }
@@ -248,12 +244,4 @@ int64_t sim_meet(sim_warp_op op, unsigned mask, int64_t value, unsigned operand,
     }
     give_way(self->fiber);
     return self->result;
-}
-
-const sim_offer *sim_exchange(sim_offer offer) {
-    warp *own = &warps[sim_running_thread / SIM_WARP];
-    sim_offer *offers = own->offers[own->exchanges % 2];
-    offers[sim_running_thread % SIM_WARP] = offer;
-    sim_meet(SIM_EXCHANGE, ~0U, 0, 0, SIM_WARP);
-    return offers;
 }

@@ -40,20 +40,12 @@ typedef enum {
     SIM_MATCH,
     SIM_SUM,
     SIM_MIN,
-    SIM_MAX,
-    SIM_EXCHANGE
+    SIM_MAX
 } sim_warp_op;
 
 /* Waits for the lanes of `mask`, all of which must come with the same op and mask. Returns this lane's result.
  * `operand` and `width` are a shuffle's. */
 int64_t sim_meet(sim_warp_op op, unsigned mask, int64_t value, unsigned operand, unsigned width);
-
-typedef struct {
-    uint32_t words[6];
-} sim_offer;
-
-/* Waits for the whole warp. Returns what each of its lanes has offered, which lasts until this lane's next exchange. */
-const sim_offer *sim_exchange(sim_offer offer);
 
 /* Checks an access as the compiler's hooks do, for an atomic function. */
 void sim_check_atomic(const void *address, size_t bytes);
