@@ -10,13 +10,9 @@ typedef struct {
 static wk_status plan_flip(wki_call *call) {
     const wk_ints *dims = &((const rearrangement *)call->attributes)->dims;
     wk_tensor *t = call->inputs.v[0];
-    unsigned seen = 0;
-    wki_check_length(dims);
-    for (int i = 0, dim = 0; i < dims->n && !wk_error() && !wki_wrap_dim(dims->v[i], wki_rank(t), &dim); i++) {
-        if (seen & (1U << dim)) {
-            return wki_fail(WK_ERROR_INDEX, "dimension %d is listed twice in %s", dim, wki_ints_text(*dims).text);
-        }
-        seen |= 1U << dim;
+    wki_mask_of_dims(dims, wki_rank(t));
+    for (int i = 0; i < dims->n && !wk_error(); i++) {
+        int dim = (int)dims->v[i];
         double last = wki_rank(t) ? (double)wk_size(t, dim) - 1 : 0;
         t = wk_index_select(t, dim, wk_arange(last, -1, -1, WK_I64, call->device));
     }

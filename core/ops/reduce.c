@@ -6,15 +6,7 @@
 const wki_reduction *wki_resolve_reduction(wki_call *call) {
     wki_reduction *r = call->attributes;
     const wk_ints *shape = wki_shape(call->inputs.v[0]);
-    wki_check_length(&r->dims);
-    for (int i = 0; i < r->dims.n && !wk_error(); i++) {
-        int dim = 0;
-        if (wki_wrap_dim(r->dims.v[i], shape->n, &dim) == WK_OK && (r->mask & (1U << dim))) {
-            wki_fail(WK_ERROR_INDEX, "dimension %d is listed twice in %s", dim, wki_ints_text(r->dims).text);
-        }
-        r->mask |= 1U << dim;
-    }
-    r->mask = (r->dims.n ? r->mask : ~0U) & ((1U << shape->n) - 1);
+    r->mask = (r->dims.n ? wki_mask_of_dims(&r->dims, shape->n) : ~0U) & ((1U << shape->n) - 1);
     r->count = 1;
     r->kept_shape = *shape;
     for (int d = 0; d < shape->n; d++) {

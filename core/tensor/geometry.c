@@ -69,6 +69,19 @@ wk_status wki_wrap_dim(int64_t dim, int rank, int *wrapped) {
     return WK_OK;
 }
 
+unsigned wki_mask_of_dims(const wk_ints *dims, int rank) {
+    unsigned mask = 0;
+    wki_check_length(dims);
+    for (int i = 0; i < dims->n && !wk_error(); i++) {
+        int dim = 0;
+        if (wki_wrap_dim(dims->v[i], rank, &dim) == WK_OK && (mask & (1U << dim))) {
+            wki_fail(WK_ERROR_INDEX, "dimension %d is listed twice in %s", dim, wki_ints_text(*dims).text);
+        }
+        mask |= 1U << dim;
+    }
+    return mask;
+}
+
 wk_status wki_broadcast(wk_ints *shape, const wk_ints *other) {
     wk_ints result = {shape->n > other->n ? shape->n : other->n, {0}};
     for (int back = 1; back <= result.n; back++) {

@@ -20,6 +20,8 @@ wk_status wki_make_geometry(wki_geometry *g, const wk_ints *shape, const wk_ints
 
 /* Turns a dimension that may count from the end into one that does not. Rank 0 takes 0 and -1. */
 wk_status wki_wrap_dim(int64_t dim, int rank, int *wrapped);
+/* A bit for each dimension of a caller's list. It fails on one that is out of range, or listed twice. */
+unsigned wki_mask_of_dims(const wk_ints *dims, int rank);
 
 static inline int64_t wki_numel(const wk_ints *shape) {
     int64_t count = 1;
