@@ -6,6 +6,7 @@
 #include <wick/inspect.h>
 
 #include "core/ops/op.h"
+#include "core/runtime/c_locale.h"
 
 /* PyTorch's print options. */
 enum { MOST_SHOWN_WHOLE = 1000, EDGE = 3, LINE_WIDTH = 80 };
@@ -27,7 +28,9 @@ static number spell(const printer *p, int64_t index) {
     number n;
     if (wk_dtype_is_floating_point(p->dtype)) {
         double value = ((const double *)p->values)[index];
+        locale_t hosts = wki_use_c_locale();
         snprintf(n.text, sizeof n.text, "%.6g", isnan(value) ? fabs(value) : value);
+        uselocale(hosts);
     } else if (p->dtype == WK_BOOL) {
         snprintf(n.text, sizeof n.text, "%s", ((const int64_t *)p->values)[index] ? "true" : "false");
     } else {

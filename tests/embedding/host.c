@@ -146,6 +146,10 @@ TEST(numbers_are_read_and_written_with_a_point_in_any_locale) {
     ck_assert(fclose(file) == 0 && strstr(read_file("summary", NULL), "1.5 KiB"));
     ck_assert_str_eq(wk_module_extra_repr(wk_get_submodule(model, "1")), "p=0.25, inplace=False");
     wk_module_free(model);
+
+    file = fopen("tensor", "w");
+    wk_print(F32(0.5), file);
+    ck_assert(fclose(file) == 0 && strstr(read_file("tensor", NULL), "[0.5]"));
 }
 
 static bool is_trapping(void) {
